@@ -12,46 +12,22 @@ package zktest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"slices"
 	"strconv"
-	"sync"
 	"testing"
-	"time"
 
-	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/coordtest"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/proc"
+	"github.com/paddock/paddock/internal/rig"
 	"github.com/paddock/paddock/zkbackend/internal/zkproc"
 )
 
-// patience bounds every wait for the servers, even on a very busy machine.
-const patience = 2 * time.Minute
-
 // A Cluster is a running ensemble. Its methods are safe for concurrent use.
 type Cluster struct {
-	t        testing.TB
 	settings settings
-	identity identity
-	group    *zkproc.Group
-	servers  []*server
-	shared   *endpoint // for all who connect through Addrs
-
-	ctx    context.Context // ends when the cluster stops
-	cancel context.CancelFunc
-	tasks  sync.WaitGroup
-
-	// procMu orders the starting and killing of processes, which is too slow to
-	// do under mu. It is taken before mu.
-	procMu sync.Mutex
-
-	mu      sync.Mutex
-	changed sync.Cond // on mu: traffic that is held up should look again
-	clients []*client
-	named   map[string]*client
-	effects []*effect
-	traps   []*trap
+	identity rig.Identity
+	rig      *rig.Rig
 }
 
 var _ coordtest.Cluster = (*Cluster)(nil)
@@ -80,102 +56,81 @@ func Start(t testing.TB, opts ...Option) *Cluster {
 		t.Fatalf("zktest: %v", err)
 	}
 
-	c := &Cluster{t: t, settings: s, named: map[string]*client{}}
-	if c.group, err = zkproc.NewGroup(install); err != nil {
-		t.Fatalf("zktest: %v", err)
-	}
-	c.changed.L = &c.mu
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	t.Cleanup(c.stop)
-	if err := c.start(); err != nil {
+	c := &Cluster{settings: s}
+	if err := c.start(t, install); err != nil {
 		t.Fatalf("zktest: %v", err)
 	}
 	return c
 }
 
-func (c *Cluster) start() (err error) {
+func (c *Cluster) start(t testing.TB, install zkproc.Install) (err error) {
+	c.rig, err = rig.New(t, rig.Protocol{
+		Package:    "zktest",
+		Server:     "ZooKeeper",
+		Carry:      func(l *rig.Link) { (&link{Link: l, cluster: c}).serve() },
+		FindLeader: c.findLeader,
+		Started: func(ctx context.Context, server int) error {
+			_, err := c.ask(ctx, server, "srvr", "Mode:")
+			return err
+		},
+	})
+	if err != nil {
+		return err
+	}
 	if c.settings.tls {
-		if c.identity, err = newIdentity(); err != nil {
+		if c.identity, err = rig.NewIdentity("zktest"); err != nil {
 			return err
 		}
 	}
-	for i := range c.settings.servers {
-		ports, err := zkproc.Reserve()
-		if err != nil {
+	for range c.settings.servers {
+		if _, err := c.rig.Add(); err != nil {
 			return err
 		}
-		c.servers = append(c.servers, &server{id: i + 1, ports: ports})
 	}
 	routes, err := c.openRoutes()
 	if err != nil {
 		return err
 	}
-	for _, s := range c.servers {
-		spec := c.settings.spec(s.id, s.ports)
-		spec.Files = c.identity.files
-		if spec.Ensemble {
-			for _, peer := range c.servers {
-				spec.Config["server."+strconv.Itoa(peer.id)] = routes[route{s, peer}].line()
-			}
+	for id := 1; id <= c.Size(); id++ {
+		spec := c.settings.spec(id, c.rig.Ports(id))
+		spec.Files = c.identity.Files
+		for peer := 1; spec.Ensemble && peer <= c.Size(); peer++ {
+			spec.Config["server."+strconv.Itoa(peer)] = routes[route{id, peer}].line()
 		}
-		if s.home, err = c.group.Add(spec); err != nil {
+		command, err := install.Add(c.rig.Group(), spec)
+		if err != nil {
 			return err
 		}
+		c.rig.SetCommand(id, command)
 	}
-	c.mu.Lock()
-	c.shared, err = c.openEndpoint("", false)
-	c.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return c.Inject(c.ctx, fault.Heal())
+	return c.Inject(context.Background(), fault.Heal())
 }
 
-func (c *Cluster) stop() {
-	c.mu.Lock()
-	var open []coord.Coordinator
-	for _, cl := range slices.Clone(c.clients) {
-		// A goodbye could wait on a fault, and the servers are going too.
-		open = append(open, c.crash(cl)...)
-	}
-	c.cancel()
-	c.mu.Unlock()
-	for _, conn := range open {
-		conn.Close()
-	}
-	c.tasks.Wait()
-	c.report(c.reconcile())
-	for _, s := range c.servers {
-		s.ports.Release()
-	}
-	if err := c.group.Close(); err != nil {
-		c.t.Errorf("zktest: %v", err)
-	}
-}
-
-// report fails the test for an error that has no caller to go to.
-func (c *Cluster) report(err error) {
-	if err != nil && !errors.Is(err, errStopped) {
-		c.t.Errorf("zktest: %v", err)
-	}
-}
-
-var errStopped = fmt.Errorf("the cluster has stopped with its test: %w", os.ErrClosed)
+// Inject makes a fault happen, or arms it if it is aimed at a request. An
+// unknown client or server is [coord.ErrInvalid]. [fault.Pause],
+// [fault.SkewClock] and [fault.DriftClock] happen inside a client, out of a
+// proxy's reach, and are [errors.ErrUnsupported].
+//
+// The fault is in force when Inject returns. Healing or restarting a server
+// also waits until all the servers that are free of faults serve, provided that
+// they make a quorum. [fault.Expire] waits for a leader. So does a fault on
+// [fault.Leader], unless it is aimed: then it misses if no server leads.
+func (c *Cluster) Inject(ctx context.Context, f fault.Fault) error { return c.rig.Inject(ctx, f) }
 
 // Size returns the number of servers.
-func (c *Cluster) Size() int { return len(c.servers) }
+func (c *Cluster) Size() int { return c.rig.Size() }
 
 // DirectAddrs returns the servers' own client ports, in order. They are for
 // benchmarks: no proxy slows those who connect there, and no fault on a client
 // reaches them.
 func (c *Cluster) DirectAddrs() []string {
-	return c.serverAddrs(func(s *server) string { return s.ports.Client })
+	return c.serverAddrs(func(p *proc.Ports) string { return p.Client })
 }
 
-func (c *Cluster) serverAddrs(addr func(*server) string) []string {
-	addrs := make([]string, len(c.servers))
-	for i, s := range c.servers {
-		addrs[i] = addr(s)
+func (c *Cluster) serverAddrs(addr func(*proc.Ports) string) []string {
+	addrs := make([]string, c.Size())
+	for i := range addrs {
+		addrs[i] = addr(c.rig.Ports(i + 1))
 	}
 	return addrs
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/proc"
+	"github.com/paddock/paddock/internal/rig"
 	"github.com/paddock/paddock/zkbackend/internal/zkproc"
 )
 
@@ -121,7 +123,7 @@ func (s settings) timeoutLimits() (minimum, maximum time.Duration) {
 }
 
 // spec describes a server, but for its peers and certificates.
-func (s settings) spec(id int, ports *zkproc.Ports) zkproc.Spec {
+func (s settings) spec(id int, ports *proc.Ports) zkproc.Spec {
 	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	ticks := func(d time.Duration) int { return max(5, int((d+s.tick-1)/s.tick)) }
 	syncLimit := ticks(5 * time.Second)
@@ -149,8 +151,8 @@ func (s settings) spec(id int, ports *zkproc.Ports) zkproc.Spec {
 	if s.tls {
 		config["secureClientPortAddress"], config["secureClientPort"], _ = net.SplitHostPort(ports.Secure)
 		config["serverCnxnFactory"] = "org.apache.zookeeper.server.NettyServerCnxnFactory"
-		config["ssl.keyStore.location"] = keyFile
-		config["ssl.trustStore.location"] = trustFile
+		config["ssl.keyStore.location"] = rig.KeyFile
+		config["ssl.trustStore.location"] = rig.TrustFile
 	}
 	system := map[string]string{
 		"zookeeper.jmx.log4j.disable":     "true",

@@ -36,12 +36,12 @@ func TestServersOnlyTalkThroughProxies(t *testing.T) {
 
 	const established = "01"
 	calls := 0
-	for _, s := range c.servers {
-		port := fmt.Sprintf(":%04X", netip.MustParseAddrPort(s.ports.Election).Port())
+	for _, id := range c.rig.Members() {
+		port := fmt.Sprintf(":%04X", netip.MustParseAddrPort(c.rig.Ports(id).Election).Port())
 		for row := range strings.Lines(string(table)) {
 			if f := strings.Fields(row); strings.HasSuffix(f[2], port) && f[3] == established {
 				calls++
-				require.True(t, ours["socket:["+f[9]+"]"], "a peer is connected straight to server %d", s.id)
+				require.True(t, ours["socket:["+f[9]+"]"], "a peer is connected straight to server %d", id)
 			}
 		}
 	}

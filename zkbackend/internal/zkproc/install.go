@@ -1,5 +1,5 @@
-// Package zkproc runs ZooKeeper servers as child processes: it finds the
-// installation, reserves ports, and sees to it that no server is left behind.
+// Package zkproc finds an installation of ZooKeeper, and writes the folder and
+// the command of a server.
 package zkproc
 
 import (

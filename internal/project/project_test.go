@@ -13,7 +13,7 @@ import (
 
 const (
 	module = "github.com/paddock/paddock"
-	root   = "../../.."
+	root   = "../.."
 )
 
 // files returns the contents of the files with the given extension, by path from the root.

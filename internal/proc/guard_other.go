@@ -1,6 +1,6 @@
 //go:build !unix
 
-package zkproc
+package proc
 
 import (
 	"errors"

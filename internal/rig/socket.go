@@ -1,4 +1,4 @@
-package zktest
+package rig
 
 import (
 	"context"
@@ -11,27 +11,27 @@ import (
 // listen opens a loopback port until ctx ends, and serves each connection in a
 // task of its own. The connection is reset when that task's context ends,
 // which it does at the latest when serve returns.
-func (c *Cluster) listen(ctx context.Context, serve func(context.Context, context.CancelFunc, *net.TCPConn)) (string, error) {
+func (r *Rig) listen(ctx context.Context, serve func(context.Context, context.CancelFunc, *net.TCPConn)) (string, error) {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return "", err
 	}
 	context.AfterFunc(ctx, func() { _ = l.Close() })
-	c.tasks.Go(func() {
+	r.tasks.Go(func() {
 		for {
 			conn, err := l.AcceptTCP()
 			if err != nil {
 				if !errors.Is(err, net.ErrClosed) {
-					c.report(err)
+					r.Report(err)
 				}
 				return
 			}
-			c.tasks.Go(func() {
+			r.tasks.Go(func() {
 				ctx, cancel := context.WithCancel(ctx)
 				defer cancel()
 				context.AfterFunc(ctx, func() {
 					reset(conn)
-					c.wake()
+					r.wake()
 				})
 				serve(ctx, cancel, conn)
 			})
@@ -40,8 +40,8 @@ func (c *Cluster) listen(ctx context.Context, serve func(context.Context, contex
 	return l.Addr().String(), nil
 }
 
-// dial returns a connection that lasts until ctx ends.
-func dial(ctx context.Context, addr string) (net.Conn, error) {
+// Dial returns a connection that lasts until ctx ends.
+func Dial(ctx context.Context, addr string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
@@ -55,23 +55,23 @@ func reset(conn *net.TCPConn) {
 	_ = conn.Close()
 }
 
-// hangUp passes the end of a stream on. A reset instead could overtake the
+// HangUp passes the end of a stream on. A reset instead could overtake the
 // last bytes.
-func hangUp(conn net.Conn) {
+func HangUp(conn net.Conn) {
 	_ = conn.(interface{ CloseWrite() error }).CloseWrite()
 	// Bounds the other direction, should the peer never close.
 	_ = conn.SetReadDeadline(time.Now().Add(10 * time.Second))
 }
 
-// A gate reports, under Cluster.mu, whether traffic must wait.
-type gate func() bool
+// A Gate reports, under Rig.mu, whether traffic must wait.
+type Gate func() bool
 
 // pass waits while the gate is shut, and reports whether ctx is still live.
-func (c *Cluster) pass(ctx context.Context, shut gate) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (r *Rig) pass(ctx context.Context, shut Gate) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for ctx.Err() == nil && shut() {
-		c.changed.Wait()
+		r.changed.Wait()
 	}
 	return ctx.Err() == nil
 }
@@ -79,29 +79,29 @@ func (c *Cluster) pass(ctx context.Context, shut gate) bool {
 // admit reports whether a new connection may go on. One that is made while the
 // gate is shut gets silence, and fails when it opens: on a real network its SYN
 // would have been lost, so what it has sent since must never arrive.
-func (c *Cluster) admit(ctx context.Context, shut gate) bool {
+func (r *Rig) admit(ctx context.Context, shut Gate) bool {
 	waited := false
-	return c.pass(ctx, func() bool {
+	return r.pass(ctx, func() bool {
 		isShut := shut()
 		waited = waited || isShut
 		return isShut
 	}) && !waited
 }
 
-func (c *Cluster) wake() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.changed.Broadcast()
+func (r *Rig) wake() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.changed.Broadcast()
 }
 
-// relay copies a stream through a gate. Its end waits at the gate too, since a
+// Relay copies a stream through a gate. Its end waits at the gate too, since a
 // silent network hides that as well.
-func (c *Cluster) relay(ctx context.Context, dst net.Conn, src io.Reader, shut gate) {
-	defer hangUp(dst)
+func (r *Rig) Relay(ctx context.Context, dst net.Conn, src io.Reader, shut Gate) {
+	defer HangUp(dst)
 	buf := make([]byte, 16<<10)
 	for {
 		n, readErr := src.Read(buf)
-		if !c.pass(ctx, shut) {
+		if !r.pass(ctx, shut) {
 			return
 		}
 		if _, err := dst.Write(buf[:n]); err != nil || readErr != nil {
@@ -110,8 +110,8 @@ func (c *Cluster) relay(ctx context.Context, dst net.Conn, src io.Reader, shut g
 	}
 }
 
-// both runs the two directions of a connection to their end.
-func both(up, down func()) {
+// Both runs the two directions of a connection to their end.
+func Both(up, down func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

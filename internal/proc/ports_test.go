@@ -1,4 +1,4 @@
-package zkproc
+package proc
 
 import (
 	"net"
@@ -23,8 +23,4 @@ func TestBlockHasOneOwner(t *testing.T) {
 	p.Release()
 	_, err = reserve(first)
 	require.Error(t, err, "one of its ports is in use")
-}
-
-func TestEscape(t *testing.T) {
-	require.Equal(t, `C\u003a\u005cd\u0020\u00e9\u000aa\u003db`, escape("C:\\d é\na=b"))
 }

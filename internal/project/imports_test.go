@@ -20,6 +20,8 @@ const (
 
 // mayImport lists what each package may import besides the standard library and
 // the internal packages within its reach, which follow their parent's rule.
+// One in the top-level internal has a rule of its own, and is open to any package
+// whose rule covers that one. A name that ends in a slash is a prefix.
 // Only those that list "testing" stay out of production binaries.
 var mayImport = map[string][]string{
 	"coord":                {},
@@ -34,6 +36,16 @@ var mayImport = map[string][]string{
 	"simbackend/zkwire":    {"coord", "coord/fault", "simbackend"},
 	"simbackend/cmd/zksim": {"coord", "coord/fault", "simbackend", "simbackend/zkwire"},
 	"simbackend/simtest":   {"coord", "coord/fault", "coord/driver", "simbackend", "linearizability", rapid, "testing"},
+
+	"internal/proc":    {},
+	"internal/rig":     {"coord", "coord/fault", "testing"},
+	"internal/zkproto": {"coord"},
+}
+
+func allows(rule []string, imported string) bool {
+	return slices.ContainsFunc(rule, func(name string) bool {
+		return name == imported || strings.HasSuffix(name, "/") && strings.HasPrefix(imported, name)
+	})
 }
 
 func TestImports(t *testing.T) {
@@ -50,11 +62,15 @@ func TestImports(t *testing.T) {
 			imported, own := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module+"/")
 			first, _, _ := strings.Cut(imported, "/")
 			switch {
+			case own && first == "internal":
+				for _, indirect := range mayImport[imported] {
+					assert.True(t, allows(allowed, indirect), "%s imports %s, which may import %s", name, imported, indirect)
+				}
 			case own && strings.Contains(imported, "/internal/"):
 			case first == "testing":
 				assert.Contains(t, allowed, first, "%s imports %s", name, imported)
 			case own || strings.Contains(first, "."):
-				assert.True(t, slices.Contains(allowed, imported), "%s imports %s", name, imported)
+				assert.True(t, allows(allowed, imported), "%s imports %s", name, imported)
 			}
 		}
 	}

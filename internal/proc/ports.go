@@ -1,4 +1,4 @@
-package zkproc
+package proc
 
 import (
 	"fmt"

@@ -1,6 +1,6 @@
 //go:build unix
 
-package zkproc
+package proc
 
 import (
 	"io"
@@ -23,7 +23,7 @@ type guard struct {
 const guardScript = `trap '' HUP INT TERM; echo; read -r _; rm -rf -- "$1"; kill -s KILL 0`
 
 func (g *guard) start(dir string) (err error) {
-	g.cmd = exec.Command("/bin/sh", "-c", guardScript, "zktest-guard", dir)
+	g.cmd = exec.Command("/bin/sh", "-c", guardScript, "paddock-guard", dir)
 	g.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if g.stdin, err = g.cmd.StdinPipe(); err != nil {
 		return err

@@ -1,4 +1,4 @@
-package zktest
+package rig
 
 import (
 	"context"
@@ -9,46 +9,38 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
-	"github.com/paddock/paddock/zkbackend/internal/sniff"
-	"github.com/paddock/paddock/zkbackend/internal/zkproc"
+	"github.com/paddock/paddock/internal/proc"
 )
 
-// Inject makes a fault happen, or arms it if it is aimed at a request. An
-// unknown client or server is [coord.ErrInvalid]. [fault.Pause],
-// [fault.SkewClock] and [fault.DriftClock] happen inside a client, out of a
-// proxy's reach, and are [errors.ErrUnsupported].
-//
-// The fault is in force when Inject returns. Healing or restarting a server
-// also waits until all the servers that are free of faults serve, provided that
-// they make a quorum. [fault.Expire] waits for a leader. So does a fault on
-// [fault.Leader], unless it is aimed: then it misses if no server leads.
-func (c *Cluster) Inject(ctx context.Context, f fault.Fault) error {
-	if err := f.Validate(len(c.servers)); err != nil {
+// Inject is the method of coordtest.Cluster. The fault is in force when it
+// returns, and servers that it has healed serve.
+func (r *Rig) Inject(ctx context.Context, f fault.Fault) error {
+	if err := f.Validate(r.Size()); err != nil {
 		return err
 	}
-	if err := c.inject(ctx, f); err != nil {
+	if err := r.inject(ctx, f); err != nil {
 		return fmt.Errorf("fault %v: %w", f, err)
 	}
 	return nil
 }
 
-func (c *Cluster) inject(ctx context.Context, f fault.Fault) error {
+func (r *Rig) inject(ctx context.Context, f fault.Fault) error {
 	switch {
-	case c.ctx.Err() != nil:
+	case r.ctx.Err() != nil:
 		return errStopped
 	case f.Kind == fault.KindPause || f.Kind == fault.KindSkewClock || f.Kind == fault.KindDriftClock:
 		return fmt.Errorf("%w: only the simulator can reach inside a client", errors.ErrUnsupported)
-	case f.Kind == fault.KindFreeze && !zkproc.CanFreeze:
+	case f.Kind == fault.KindFreeze && !proc.CanFreeze:
 		return fmt.Errorf("%w: it needs Unix signals", errors.ErrUnsupported)
 	}
-	c.mu.Lock()
-	named := c.named[f.Client]
+	r.mu.Lock()
+	named := r.named[f.Client]
 	unknown := named == nil && f.Client != "" && f.Client != fault.AllClients
 	aimed := f.Aim != fault.Aim{}
 	if aimed && !unknown {
-		c.traps = append(c.traps, &trap{fault: f, client: named, left: f.Aim.Nth})
+		r.traps = append(r.traps, &trap{fault: f, client: named, left: f.Aim.Nth})
 	}
-	c.mu.Unlock()
+	r.mu.Unlock()
 	if unknown {
 		return fmt.Errorf("%w: unknown Client: none has connected with that coord.WithName", coord.ErrInvalid)
 	}
@@ -58,16 +50,16 @@ func (c *Cluster) inject(ctx context.Context, f fault.Fault) error {
 
 	if f.Server == fault.Leader {
 		var err error
-		if f.Server, err = c.Leader(ctx); err != nil {
+		if f.Server, err = r.Leader(ctx); err != nil {
 			return err
 		}
 	}
-	s := c.aim(f, named)
-	if err := c.apply(ctx, s); err != nil {
+	s := r.aim(f, named)
+	if err := r.apply(ctx, s); err != nil {
 		return err
 	}
 	if len(s.servers) > 0 && (f.Kind == fault.KindHeal || f.Kind == fault.KindRestartServer) {
-		return c.settle(ctx)
+		return r.settle(ctx)
 	}
 	return nil
 }
@@ -80,11 +72,11 @@ type trap struct {
 }
 
 // spring counts a request, and returns the faults that it sets off.
-func (c *Cluster) spring(sender *client, op coord.Op) []fault.Fault {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (r *Rig) spring(sender *client, op coord.Op) []fault.Fault {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	var sprung []fault.Fault
-	c.traps = slices.DeleteFunc(c.traps, func(t *trap) bool {
+	r.traps = slices.DeleteFunc(r.traps, func(t *trap) bool {
 		if (t.client == nil || t.client == sender) && t.fault.Aim.Matches(op) {
 			t.left--
 		}
@@ -106,54 +98,54 @@ type strike struct {
 // aim settles the targets of a fault in which a number has replaced
 // [fault.Leader]. The client is the one that the fault names or whose request
 // set it off, if there is one.
-func (c *Cluster) aim(f fault.Fault, cl *client) strike {
+func (r *Rig) aim(f fault.Fault, cl *client) strike {
 	s := strike{Fault: f}
 	switch f.Server {
 	case 0:
 	case fault.AllServers:
-		s.servers = c.servers
+		s.servers = r.list()
 	default:
-		s.servers = c.servers[f.Server-1 : f.Server]
+		s.servers = r.list()[f.Server-1 : f.Server]
 	}
 	switch {
 	case f.Client == "":
 	case f.Client == fault.AllClients && (cl == nil || f.Kind == fault.KindHeal):
-		c.mu.Lock()
-		s.clients = slices.Clone(c.clients)
-		c.mu.Unlock()
+		r.mu.Lock()
+		s.clients = slices.Clone(r.clients)
+		r.mu.Unlock()
 	default:
 		s.clients = []*client{cl}
 	}
 	return s
 }
 
-func (c *Cluster) apply(ctx context.Context, s strike) error {
+func (r *Rig) apply(ctx context.Context, s strike) error {
 	if s.Kind == fault.KindExpire {
-		return c.expire(ctx, s.clients)
+		return r.expire(ctx, s.clients)
 	}
 	var crashed []coord.Coordinator
-	c.mu.Lock()
+	r.mu.Lock()
 	if s.Kind == fault.KindHeal {
-		c.traps = slices.DeleteFunc(c.traps, func(t *trap) bool { return s.forgets(t.fault) })
+		r.traps = slices.DeleteFunc(r.traps, func(t *trap) bool { return s.forgets(t.fault) })
 	}
 	for _, cl := range s.clients {
 		if s.Kind == fault.KindCrashClient {
-			crashed = append(crashed, c.crash(cl)...)
+			crashed = append(crashed, r.crash(cl)...)
 		} else {
-			c.strikeClient(s.Fault, cl)
+			r.strikeClient(s.Fault, cl)
 		}
 	}
 	for _, srv := range s.servers {
-		c.strikeServer(s.Fault, srv)
+		r.strikeServer(s.Fault, srv)
 	}
-	c.mu.Unlock()
+	r.mu.Unlock()
 	for _, conn := range crashed {
 		conn.Close()
 	}
 	if len(s.servers) == 0 {
 		return nil
 	}
-	return c.reconcile()
+	return r.reconcile()
 }
 
 // forgets reports whether a heal disarms an aimed fault.
@@ -165,81 +157,77 @@ func (s strike) forgets(armed fault.Fault) bool {
 }
 
 // strikeClient needs mu.
-func (c *Cluster) strikeClient(f fault.Fault, cl *client) {
+func (r *Rig) strikeClient(f fault.Fault, cl *client) {
 	switch f.Kind {
 	case fault.KindHeal:
-		c.end(func(e *effect) bool { return e.client == cl })
+		r.end(func(e *effect) bool { return e.client == cl })
 	case fault.KindDropConnection:
 		cl.dropLinks()
 	case fault.KindRefuse:
 		cl.dropLinks()
-		c.begin(&effect{kind: f.Kind, client: cl}, f.Duration)
+		r.begin(&effect{kind: f.Kind, client: cl}, f.Duration)
 	default:
-		c.begin(&effect{kind: f.Kind, client: cl, links: slices.Clone(cl.links)}, f.Duration)
+		r.begin(&effect{kind: f.Kind, client: cl, links: slices.Clone(cl.links)}, f.Duration)
 	}
 }
 
 // strikeServer needs mu, and a reconcile after it.
-func (c *Cluster) strikeServer(f fault.Fault, s *server) {
+func (r *Rig) strikeServer(f fault.Fault, s *server) {
 	switch f.Kind {
 	case fault.KindHeal:
-		c.end(func(e *effect) bool { return e.server == s })
+		r.end(func(e *effect) bool { return e.server == s })
 		return
 	case fault.KindCrashServer, fault.KindRestartServer:
 		s.doomed = true
-		c.end(func(e *effect) bool {
+		r.end(func(e *effect) bool {
 			return e.server == s && (e.kind == fault.KindFreeze || e.kind == fault.KindCrashServer && f.Kind == fault.KindRestartServer)
 		})
 		if f.Kind == fault.KindRestartServer {
 			return
 		}
 	case fault.KindFreeze:
-		if c.serverHas(s, fault.KindCrashServer) {
+		if r.serverHas(s, fault.KindCrashServer) {
 			return
 		}
 	}
-	c.begin(&effect{kind: f.Kind, server: s}, f.Duration)
+	r.begin(&effect{kind: f.Kind, server: s}, f.Duration)
 }
 
-// expire joins each of the clients' sessions, as its owner would, and closes it.
-func (c *Cluster) expire(ctx context.Context, clients []*client) error {
-	sessions := map[sniff.Session]*client{}
-	c.mu.Lock()
+// expire ends each of the clients' sessions.
+func (r *Rig) expire(ctx context.Context, clients []*client) error {
+	sessions := map[Session]*client{}
+	r.mu.Lock()
 	for _, cl := range clients {
 		cl.expiring++
 		for session := range cl.sessions {
 			sessions[session] = cl
 		}
 	}
-	c.mu.Unlock()
+	r.mu.Unlock()
 	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		for _, cl := range clients {
 			cl.expiring--
 		}
-		c.changed.Broadcast()
+		r.changed.Broadcast()
 	}()
 	for session, owner := range sessions {
-		err := c.poll(ctx, "the session to end", func(ctx context.Context) error {
+		err := r.Poll(ctx, "the session to end", func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 			defer cancel()
-			leader, err := c.findLeader(ctx, c.healthy(), c.quorum())
+			leader, err := r.findLeader(ctx)
 			if err != nil {
 				return err
 			}
-			conn, err := dial(ctx, leader.ports.Client)
-			if err != nil {
-				return err
-			}
-			return session.End(conn)
+			return session.End(ctx, leader)
 		})
 		if err != nil {
 			return err
 		}
-		c.mu.Lock()
+		r.mu.Lock()
 		delete(owner.sessions, session)
-		c.mu.Unlock()
+		r.mu.Unlock()
 	}
 	return nil
 }

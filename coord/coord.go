@@ -8,9 +8,10 @@
 //     ([ErrUnknownOutcome]) or not done (any other error). No backend resends
 //     a write. Reads, and requests not yet sent, wait out a reconnect for as
 //     long as their context allows.
-//  2. A client's requests apply in the order given. Within a session, a write
-//     whose outcome is unknown has either applied before every later request
-//     or never will, so one read settles it.
+//  2. A client's requests apply in the order given; those of calls that overlap
+//     may interleave. Within a session, a write whose outcome is unknown has
+//     either applied before every later request or never will, so one read
+//     settles it.
 //  3. Writes are linearizable. Reads may be stale, yet never go backwards for
 //     one client.
 //  4. A watch is never lost silently. It may fire without a change: a wake-up
@@ -81,6 +82,11 @@ type Session interface {
 	// session may have expired, which is before the servers can expire it, with
 	// [ErrSessionInDoubt] or the session's Err as its cause. Leases build on
 	// it. A session that was only in doubt can recover; call Alive again.
+	//
+	// The context's methods read the clock, so it is right even in the first
+	// instant after the process was paused or the machine suspended. A context
+	// derived from it is not: its Err can be nil until a timer has run, or until
+	// someone asks this one. No request is sent under such a context.
 	//
 	// From the first call on, the session renews itself by quorum writes, four
 	// to a timeout, because a deposed leader goes on answering anything less.

@@ -20,12 +20,17 @@ var (
 	ErrEphemeralParent = errors.New("ephemeral nodes cannot have children")
 	ErrNoAuth          = errors.New("not permitted by the access list")
 	ErrInvalidACL      = errors.New("invalid access list")
+	ErrQuotaExceeded   = errors.New("the quota is exceeded")
 )
 
 var (
 	// ErrInvalid means a bad path, argument, option or connect string.
 	ErrInvalid = errors.New("invalid argument")
-	// ErrTooLarge means that a request exceeds [WithMaxRequestSize].
+	// ErrAuthFailed means that the servers turn the client away: they demand
+	// credentials that it lacks, or reject those that it has.
+	ErrAuthFailed = errors.New("authentication failed")
+	// ErrTooLarge means that a request exceeds [WithMaxRequestSize], or would
+	// make the servers log a transaction that they cannot read back.
 	ErrTooLarge = errors.New("request too large")
 	// ErrAborted means that an operation was dropped because of another in the
 	// same Multi or Batch.

@@ -33,8 +33,8 @@ const (
 	EventDataChanged
 	EventChildrenChanged
 	// EventRecheck means that the watch cannot go on, or may have missed a
-	// change: its context or session ended, or it watched an absent node
-	// across a reconnect.
+	// change: its context or session ended, it watched an absent node across a
+	// reconnect, or it is persistent and missed events.
 	EventRecheck
 )
 

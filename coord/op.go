@@ -18,9 +18,10 @@ const (
 	OpCheck
 	OpMulti
 	OpSync
+	OpWatch
 )
 
-var opNames = []string{"create", "get", "exists", "children", "set", "delete", "getacl", "setacl", "check", "multi", "sync"}
+var opNames = []string{"create", "get", "exists", "children", "set", "delete", "getacl", "setacl", "check", "multi", "sync", "watch"}
 
 func (k OpKind) String() string { return name(k, "OpKind", opNames...) }
 
@@ -33,15 +34,16 @@ func (k OpKind) IsWrite() bool {
 // An Op is one request, for Multi and Batch. Build it with [CreateOp],
 // [GetOp] and their like; interceptors and backends read its fields.
 type Op struct {
-	Kind    OpKind
-	Mode    Mode  // create
-	Watch   bool  // get, exists, children
-	Version int32 // set, delete, setacl, check
-	Path    string
-	Data    []byte        // create, set
-	TTL     time.Duration // create
-	ACL     []ACL         // create (nil for the client's default), setacl
-	Ops     []Op          // multi
+	Kind      OpKind
+	Mode      Mode  // create
+	Watch     bool  // get, exists, children, watch
+	Recursive bool  // watch
+	Version   int32 // set, delete, setacl, check
+	Path      string
+	Data      []byte        // create, set
+	TTL       time.Duration // create
+	ACL       []ACL         // create (nil for the client's default), setacl
+	Ops       []Op          // multi
 }
 
 // A Result answers an [Op]. It holds what the method of the same name returns.
@@ -56,7 +58,7 @@ type Result struct {
 	Children  []string     // children
 	ACL       []ACL        // getacl
 	Stat      Stat         // get, exists, children, set, getacl, setacl
-	Watch     <-chan Event // a watched read that succeeded
+	Watch     <-chan Event // a watched read, or a watch, that succeeded
 	Results   []Result     // multi
 }
 
@@ -103,6 +105,20 @@ func MultiOp(ops ...Op) Op { return Op{Kind: OpMulti, Ops: ops} }
 
 // SyncOp is the request of Tree.Sync.
 func SyncOp() Op { return Op{Kind: OpSync} }
+
+// WatchOp asks for a persistent watch on a node's data and its list of
+// children. The node need not exist. Send it with Tree.Batch.
+//
+// Result.Watch yields every event until the batch's context or the session
+// ends, then a last [EventRecheck], and is closed. An EventRecheck on path
+// before that stands for events that were missed, during a reconnect or because
+// the reader fell a thousand behind: read everything again. As with any watch,
+// the servers send no event for a node that the client may not read.
+func WatchOp(path string) Op { return Op{Kind: OpWatch, Path: path, Watch: true} }
+
+// WatchTreeOp is [WatchOp] for a node and all that is below it. It reports each
+// node that is created, set or deleted, and no [EventChildrenChanged].
+func WatchTreeOp(path string) Op { return Op{Kind: OpWatch, Path: path, Watch: true, Recursive: true} }
 
 // Watched returns a get, exists or children request that also sets a watch.
 func (op Op) Watched() Op {

@@ -29,6 +29,7 @@ type Config struct {
 	Logger         *slog.Logger
 	TLS            *tls.Config
 	Dial           func(ctx context.Context, network, address string) (net.Conn, error)
+	FollowEnsemble bool
 
 	schemes []scheme
 }
@@ -48,7 +49,8 @@ func WithName(name string) Option { return func(c *Config) { c.Name = name } }
 func WithSessionTimeout(d time.Duration) Option { return func(c *Config) { c.SessionTimeout = d } }
 
 // WithMaxInFlight limits the client's unanswered requests, across all
-// goroutines and batches. The default is 10. Callers beyond it wait in turn.
+// goroutines and batches. The default is 10. Callers beyond it take turns, a
+// request at a time, so a long batch holds nobody up.
 func WithMaxInFlight(n int) Option { return func(c *Config) { c.MaxInFlight = n } }
 
 // WithMaxRequestSize sets the size in bytes past which a request is refused
@@ -90,6 +92,11 @@ func WithTLS(config *tls.Config) Option { return func(c *Config) { c.TLS = confi
 func WithDialer(dial func(ctx context.Context, network, address string) (net.Conn, error)) Option {
 	return func(c *Config) { c.Dial = dial }
 }
+
+// WithFollowEnsemble replaces the list of servers with the ensemble's own
+// whenever that changes. The addresses that the servers publish must be ones
+// that the client can reach. The simulator ignores it.
+func WithFollowEnsemble() Option { return func(c *Config) { c.FollowEnsemble = true } }
 
 var discard = slog.New(slog.DiscardHandler)
 

@@ -111,12 +111,13 @@ func TestWaiterRecreatesAVanishedParent(t *testing.T) {
 	})
 }
 
-func TestDeletedNamespaceIsAnError(t *testing.T) {
+func TestDeletedNamespaceIsMadeAgain(t *testing.T) {
 	eachLockOnSim(t, func(t *testing.T, w *world, k lockKind) {
 		a := w.client("a", coord.WithNamespace("inner"))
 		require.NoError(t, w.admin.Delete(w.ctx, "/inner", coord.AnyVersion))
-		_, err := k.on(a)(w.ctx)
-		require.ErrorContains(t, err, "namespace was deleted")
+		lease, err := k.on(a)(w.ctx)
+		require.NoError(t, err)
+		w.release(lease)
 	})
 }
 

@@ -22,7 +22,8 @@ import (
 // The client holds its lock when it calls Dial or a method of [Conn], so these
 // must neither block nor call a method of [Link] before they return.
 type Backend interface {
-	// Servers names the servers. The list is not empty and does not change.
+	// Servers names the servers. The list is not empty, and is asked for once:
+	// [Link.SetServers] changes it.
 	Servers() []string
 
 	// Dial starts to connect, shake hands and present the credentials, and
@@ -37,8 +38,9 @@ type Backend interface {
 
 // A Handshake says where to connect and what to ask for.
 type Handshake struct {
-	// Server is an index into Backend.Servers.
-	Server int
+	// Server is an index into the list of servers, and Address the entry there.
+	Server  int
+	Address string
 	// SessionID is the session to resume. Zero asks for a new one, and
 	// abandons the old without closing it.
 	SessionID int64
@@ -53,6 +55,10 @@ type Conn interface {
 	// Link.Connected. The request is valid and fits the size limit, its paths
 	// are absolute, and a create has an ACL. Nobody modifies it afterwards, so
 	// the connection may keep it.
+	//
+	// A [coord.OpWatch] with Watch set adds a persistent watch, and without it
+	// removes every watch on its path, if there is any. While a path has a
+	// persistent watch, the client sends no watched read for it.
 	Send(op *coord.Op)
 
 	// EndSession queues the request that closes the session. Link.Lost follows
@@ -62,4 +68,13 @@ type Conn interface {
 	// Close drops the connection and leaves the session as it is. It is the
 	// last call on every Conn, even one that was reported lost.
 	Close()
+}
+
+// A Rewatcher is a [Conn] that can set many watches at once. Without one, a
+// client reads each watched node again after a reconnect, and callers wait for that.
+type Rewatcher interface {
+	// Rewatch queues one-shot watches on the data and on the children of nodes,
+	// as Send would, but has no reply. A watch whose node is gone, or has changed
+	// in a write after since, fires before any later request is answered.
+	Rewatch(since int64, data, children []string)
 }

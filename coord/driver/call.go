@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,6 +17,7 @@ const (
 	callAlive
 	callNewID
 	callClose
+	callConnect // as callSession, but its error names no server, since Start names them all
 )
 
 // A Call is one blocked caller: a batch of requests, or a wait for something
@@ -29,10 +31,11 @@ type Call struct {
 	// finished hands the answer over to the caller: the client must not touch it again.
 	finished bool
 
+	serial    uint64 // its place in the client's order
 	namespace string
 	ops       []coord.Op // as the server is to see them
 	results   []coord.Result
-	ephemeral bool
+	ephemeral bool // it creates an ephemeral node
 	// Requests before answered are settled, and those from there to next are
 	// in flight. One that was refused before sending is settled wherever it is.
 	answered, next int
@@ -55,7 +58,7 @@ func (call *Call) String() string {
 	if len(call.ops) == 1 {
 		return call.ops[0].Kind.String()
 	}
-	return [...]string{"batch", "session", "alive", "newid", "close"}[call.kind]
+	return [...]string{"batch", "session", "alive", "newid", "close", "session"}[call.kind]
 }
 
 // Start lets the call take its place in the client's order.
@@ -68,8 +71,8 @@ func (call *Call) Start() {
 		return
 	case call.kind == callClose:
 		c.startClose(call)
-	case call.ctx.Err() != nil:
-		c.fail(call, contextError(call.ctx))
+	case hasEnded(call.ctx):
+		c.fail(call, c.contextError(call))
 	case call.session != nil && call.session.err != nil:
 		c.fail(call, call.session.err)
 	case c.closing != nil:
@@ -90,7 +93,21 @@ func (call *Call) Start() {
 }
 
 func (c *Client) request(ctx context.Context, s *session, ops []coord.Op) []coord.Result {
-	return c.await(c.newRequest(ctx, s, c.cfg.Namespace, ops)).results
+	call := c.newRequest(ctx, s, c.cfg.Namespace, ops)
+	if call.ephemeral {
+		c.makeRoom(call)
+	}
+	if c.await(call).metNoNamespace() && c.createNamespace(ctx) == nil && call.hadNoEffect() {
+		call = c.await(c.newRequest(ctx, call.session, c.cfg.Namespace, ops))
+	}
+	return call.results
+}
+
+// root is the tree outside the namespace, on s or if nil on any session.
+func (c *Client) root(s *session) coord.Handler {
+	return func(ctx context.Context, ops ...coord.Op) []coord.Result {
+		return c.await(c.newRequest(ctx, s, "", ops)).results
+	}
 }
 
 // await blocks until the call is finished. Whichever case is taken, the answer
@@ -114,7 +131,7 @@ func (c *Client) abandon(call *Call) {
 	if call.finished {
 		return
 	}
-	call.settle(contextError(call.ctx), nil)
+	call.settle(c.contextError(call), nil)
 	call.finished = true
 	if call.kind == callRequest {
 		c.window.dropFinished()
@@ -123,14 +140,19 @@ func (c *Client) abandon(call *Call) {
 	}
 }
 
-// contextError is the error of ctx, with its cause as text only: a cause is
-// often another call's error, and must not pass for this one's in errors.Is.
-func contextError(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
-	if err == cause { //nolint:errorlint // Identity is what is asked.
-		return err
+// contextError is the error of the call's context, with its cause and with why
+// no server is answering. Those are text only: a cause is often another call's
+// error, and must not pass for this one's in errors.Is.
+func (c *Client) contextError(call *Call) error {
+	err, cause := call.ctx.Err(), context.Cause(call.ctx)
+	timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded)
+	if err != cause { //nolint:errorlint // Identity is what is asked.
+		err = fmt.Errorf("%w (%s)", err, cause.Error())
 	}
-	return fmt.Errorf("%w (%s)", err, cause.Error())
+	if d := &c.dialer; timedOut && d.lastFailed != "" && call.kind != callConnect {
+		err = fmt.Errorf("%w; the last connection, to %s, failed: %s", err, d.lastFailed, d.causes[d.lastFailed].Error())
+	}
+	return err
 }
 
 func isFinished(call *Call) bool { return call.finished }
@@ -181,10 +203,10 @@ func (c *Client) serveWaiters() {
 		return
 	}
 	for _, call := range c.waiters {
-		if call.kind == callSession {
+		if call.kind == callSession || call.kind == callConnect {
 			call.session = c.session
 			c.finish(call)
-		} else if call.alive = c.aliveContext(); call.alive != nil {
+		} else if call.alive = c.confirmed(); call.alive != nil {
 			c.finish(call)
 		}
 	}

@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -20,12 +19,13 @@ type tree = coord.Handler
 // A Client is a [coord.Coordinator] over a [Backend].
 type Client struct {
 	tree
-	cfg          coord.Config
-	backend      Backend
-	rt           Runtime
-	log          *slog.Logger
-	relay        logRelay // used in real time only
-	closeBackend sync.Once
+	cfg            coord.Config
+	backend        Backend
+	rt             Runtime
+	log            *slog.Logger
+	relay          logRelay
+	identitiesSize int
+	closeBackend   sync.Once
 
 	// mu guards the rest, and is never held while waiting.
 	mu       sync.Mutex
@@ -38,6 +38,7 @@ type Client struct {
 	closing  *closing
 	state    *stateNode
 	stats    coord.Stats
+	zxid     int64 // the latest write that a server has shown
 	timer    Timer
 	timerAt  time.Duration
 	leaseEnd Timer
@@ -45,9 +46,7 @@ type Client struct {
 
 // Connect returns a client that runs in real time, once it has a session.
 func Connect(ctx context.Context, cfg coord.Config, backend Backend) (coord.Coordinator, error) {
-	c := New(cfg, backend, realTime{time.Now()})
-	c.relay.Handler = c.log.Handler()
-	c.log = slog.New(&c.relay)
+	c := New(cfg, backend, newRealTime())
 	if err := c.Start(ctx); err != nil {
 		return nil, err
 	}
@@ -61,8 +60,12 @@ func New(cfg coord.Config, backend Backend, rt Runtime) *Client {
 	if cfg.Name != "" && c.log.Enabled(context.Background(), slog.LevelWarn) {
 		c.log = c.log.With("client", cfg.Name)
 	}
+	if _, direct := c.log.Handler().(directHandler); !direct {
+		c.relay.Handler = c.log.Handler()
+		c.log = slog.New(&c.relay)
+	}
 	c.tree = func(ctx context.Context, ops ...coord.Op) []coord.Result { return c.request(ctx, nil, ops) }
-	c.dialer = newDialer(backend.Servers())
+	c.dialer, c.identitiesSize = newDialer(backend.Servers()), identitiesSize(&cfg)
 	c.timer = rt.NewTimer(false, c.onTimer)
 	c.leaseEnd = rt.NewTimer(true, c.onLeaseTimer)
 	return c
@@ -77,7 +80,7 @@ func (c *Client) Start(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, max(c.cfg.SessionTimeout, 5*time.Second))
 		defer cancel()
 	}
-	_, err := c.Session(ctx)
+	err := c.await(&Call{ctx: ctx, kind: callConnect}).err
 	if err != nil {
 		c.mu.Lock()
 		err = fmt.Errorf("connect: %w; %w", err, c.dialer.report(c.link))
@@ -89,34 +92,6 @@ func (c *Client) Start(ctx context.Context) error {
 		_ = c.Close() // It never fails.
 	}
 	return err
-}
-
-func (c *Client) createNamespace(ctx context.Context) error {
-	root := coord.Handler(func(ctx context.Context, ops ...coord.Op) []coord.Result {
-		return c.await(c.newRequest(ctx, nil, "", ops)).results
-	})
-	ns := c.cfg.Namespace
-	for end := 1; end <= len(ns); end++ {
-		if end < len(ns) && ns[end] != '/' {
-			continue
-		}
-		// Look first: an existing ancestor may be closed to this client's creates.
-		found, _, err := root.Exists(ctx, ns[:end])
-		for !found && (err == nil || errors.Is(err, coord.ErrUnknownOutcome)) {
-			_, err = root.Create(ctx, ns[:end], []byte{})
-			found = err == nil || errors.Is(err, coord.ErrNodeExists)
-		}
-		if !found && !errors.Is(err, coord.ErrNoAuth) {
-			return err
-		}
-	}
-	if ns == "" {
-		return nil
-	}
-	if found, _, err := root.Exists(ctx, ns); err == nil && !found {
-		return &coord.Error{Op: coord.OpCreate, Path: ns, Err: coord.ErrNoAuth}
-	}
-	return nil
 }
 
 // Session implements [coord.Coordinator].

@@ -2,7 +2,6 @@ package driver
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/paddock/paddock/coord"
@@ -10,45 +9,12 @@ import (
 
 var errSilent = errors.New("the server did not answer in time")
 
-// dialer picks the next server, and the moment to try it.
-type dialer struct {
-	servers   []string
-	causes    []error // each server's latest failure
-	current   int     // -1 before the first attempt
-	failures  int     // since a connection last proved itself
-	notBefore time.Duration
-}
-
-func newDialer(servers []string) dialer {
-	return dialer{servers: servers, causes: make([]error, len(servers)), current: -1}
-}
-
-func (d *dialer) restart() { d.failures, d.notBefore = 0, 0 }
-
-// rounds counts the times that every server has failed in a row.
-func (d *dialer) rounds() int { return d.failures / len(d.servers) }
-
-// report says what became of each server that was tried.
-func (d *dialer) report(attempt *Link) error {
-	err := errors.New("no server was tried")
-	sep := "tried"
-	for i, cause := range d.causes {
-		if cause == nil && attempt != nil && attempt.server == i {
-			cause = errors.New("no answer yet")
-		}
-		switch {
-		case cause == nil:
-		case sep == "tried":
-			err, sep = fmt.Errorf("tried %s: %w", d.servers[i], cause), ";"
-		default:
-			err = fmt.Errorf("%w; %s: %w", err, d.servers[i], cause)
-		}
-	}
-	return err
-}
-
-// timeout is the session timeout as last granted, or else as asked for.
+// timeout is the one that the session's lease goes by, or else the one last
+// granted, or else the one asked for.
 func (c *Client) timeout() time.Duration {
+	if c.session != nil {
+		return c.session.least
+	}
 	if granted := c.state.Timeout; granted != 0 {
 		return granted
 	}
@@ -62,13 +28,18 @@ func (c *Client) dial(now time.Duration) {
 	} else {
 		d.current = (d.current + 1) % len(d.servers)
 	}
-	h := Handshake{Server: d.current, Timeout: c.cfg.SessionTimeout}
+	for range len(d.servers) - 1 {
+		if c.session != nil && c.session.lateWrites.bars(d.servers[d.current], now) {
+			d.current = (d.current + 1) % len(d.servers)
+		}
+	}
+	h := Handshake{Server: d.current, Address: d.servers[d.current], Timeout: c.cfg.SessionTimeout}
 	if c.session != nil {
 		h.SessionID = c.session.id
 	} else if c.closing != nil {
 		h.SessionID = c.closing.sessionID
 	}
-	c.link = &Link{client: c, server: d.current, dialedAt: now}
+	c.link = &Link{client: c, server: h.Address, dialedAt: now, refusedSince: never}
 	c.link.conn = c.backend.Dial(c.link, h)
 }
 
@@ -84,7 +55,7 @@ func (c *Client) answerBy() time.Duration {
 		}
 		return l.dialedAt + share
 	case s != nil && s.renewing:
-		return max(s.renewalSentAt, l.heardAt) + silenceLimit(s.timeout)
+		return max(s.renewalSentAt, l.heardAt) + silenceLimit(s.least)
 	}
 	return never
 }
@@ -96,6 +67,11 @@ func (c *Client) connected(id int64, timeout time.Duration) {
 		l.conn.EndSession()
 		return
 	}
+	if c.session != nil && c.session.id != id {
+		// What the server opened instead is as good as any new session.
+		c.stats.Expiries++
+		c.endSession(coord.ErrSessionExpired, coord.Expired, "why", "the server answered with another session")
+	}
 	status := coord.Reconnected
 	if c.session == nil {
 		status, c.session = coord.Connected, c.newSession(id, l.dialedAt)
@@ -103,12 +79,16 @@ func (c *Client) connected(id int64, timeout time.Duration) {
 		c.stats.Reconnects++
 	}
 	c.session.attached(timeout, l.dialedAt)
-	if c.session.alive != nil {
-		c.leaseEnd.Set(c.session.deadline()) // This server may have granted a shorter timeout.
-	}
+	c.checkLease() // This server may have granted a shorter timeout.
 	c.publish(status)
 	c.restoreWatches()
 	c.serveWaiters()
+}
+
+// proved follows each renewal that a connection answers.
+func (c *Client) proved() {
+	c.link.proven, c.window.inDoubt, c.session.lateWrites.last = true, false, c.link.server
+	c.dialer.lastFailed, c.dialer.denial, c.dialer.sinceDenial = "", nil, 0
 }
 
 func (c *Client) lost(cause error) {
@@ -116,8 +96,8 @@ func (c *Client) lost(cause error) {
 		cause = errors.New("closed by the server")
 	}
 	d, l, s := &c.dialer, c.link, c.session
-	d.causes[l.server] = cause
-	c.log.Debug("connection failed", "server", d.servers[l.server], "cause", cause)
+	d.causes[l.server], d.lastFailed = cause, l.server
+	c.log.Debug("connection failed", "server", l.server, "cause", cause)
 	c.hangUp()
 	// A connection that answered a renewal has proved itself. Any other counts
 	// as a failure, or a server that accepts and then drops would be hammered.
@@ -141,9 +121,45 @@ func (c *Client) lost(cause error) {
 	}
 	if l.connected && s != nil {
 		s.detached(now)
+		if c.window.writing() {
+			s.lateWrites.mayHold(l.server, now+s.timeout)
+		}
 		c.publish(coord.Disconnected)
 		c.recall(connectionLost(cause))
 	}
+	c.checkDenial(cause, now)
+}
+
+// checkDenial fails the waiting calls once a server has turned the client away
+// and every other has been tried. The client goes on trying, slowly, since the
+// credentials may be mended on either side.
+func (c *Client) checkDenial(cause error, now time.Duration) {
+	d := &c.dialer
+	if errors.Is(cause, coord.ErrAuthFailed) {
+		d.denial = cause
+	}
+	if d.denial == nil {
+		return
+	}
+	if d.sinceDenial++; d.sinceDenial >= len(d.servers) {
+		c.log.Error("the servers turn this client away", "cause", d.denial)
+		c.failCalls(d.denial, func(*Call) bool { return true })
+		d.denial, d.sinceDenial, d.notBefore = nil, 0, now+min(c.timeout()/4, time.Second)
+	}
+}
+
+// noteZxid warns of an ensemble that has gone back in time, and with it the
+// fencing tokens. Until a connection has proved itself its server may only lag.
+func (c *Client) noteZxid() {
+	zxid := c.link.applied.Load()
+	if zxid <= 0 || !c.link.proven {
+		return
+	}
+	if zxid < c.zxid {
+		c.log.Error("the ensemble has lost writes, as after a rebuild or a restore: fencing tokens and versions will repeat",
+			"zxid", hexID(zxid), "seen", hexID(c.zxid))
+	}
+	c.zxid = zxid
 }
 
 func (c *Client) hangUp() {

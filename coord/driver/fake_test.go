@@ -3,6 +3,7 @@ package driver_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,6 +46,10 @@ func (f *fake) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
 func (c *conn) Send(op *coord.Op) { c.sent <- op }
 func (c *conn) EndSession()       { go c.Lost(nil) }
 func (c *conn) Close()            { close(c.closed) }
+
+func (c *conn) Rewatch(since int64, data, children []string) {
+	c.sent <- &coord.Op{Kind: coord.OpWatch, Path: fmt.Sprint(len(data), " and ", len(children), " since ", since)}
+}
 
 // accept answers the handshake and the renewal that follows it.
 func (c *conn) accept() *conn {

@@ -1,10 +1,11 @@
 package driver
 
 import (
-	"context"
+	"errors"
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/renewal"
 )
 
 // lease is the clock that ends a session's leases before the servers can
@@ -21,6 +22,9 @@ import (
 //
 // A twentieth of the timeout is kept in hand for clock rates and late timers.
 type lease struct {
+	// least is the smallest timeout that the session was ever granted. A new
+	// leader goes by the first, and the present one by the last.
+	least     time.Duration
 	touchedAt time.Duration
 	quorumAt  time.Duration
 	// strict is set once someone relies on the clock. Until then renewals are
@@ -30,10 +34,10 @@ type lease struct {
 	renewing      bool
 	renewalSentAt time.Duration
 	renewAt       time.Duration
+	retryAt       time.Duration // after a renewal was refused
 	unvouchedAt   time.Duration // the contact that the next renewal will vouch for
 
-	alive  context.Context // nil while in doubt, or unasked for
-	cancel context.CancelCauseFunc
+	alive *aliveContext // nil while in doubt, or unasked for
 }
 
 func renewalPeriod(timeout time.Duration) time.Duration { return timeout / 4 }
@@ -42,20 +46,21 @@ func renewalPeriod(timeout time.Duration) time.Duration { return timeout / 4 }
 func silenceLimit(timeout time.Duration) time.Duration { return timeout * 3 / 10 }
 
 func (s *session) deadline() time.Duration {
-	return min(s.touchedAt, s.quorumAt) + s.timeout - s.timeout/20
+	return min(s.touchedAt, s.quorumAt) + s.least - s.least/20
 }
 
 // attached follows a handshake, which always touches the session at the leader.
 // It makes a renewal due at once: that also holds later reads back until the
 // server has every write that an earlier connection left in doubt.
 func (s *session) attached(timeout, dialedAt time.Duration) {
-	s.timeout, s.touchedAt, s.unvouchedAt, s.renewAt = timeout, dialedAt, dialedAt, 0
+	s.timeout, s.least = timeout, min(s.least, timeout)
+	s.touchedAt, s.unvouchedAt, s.renewAt, s.retryAt = dialedAt, dialedAt, 0, 0
 }
 
 func (s *session) detached(now time.Duration) {
 	s.lostAt = now
 	if s.renewing {
-		s.lostAt = max(s.renewalSentAt, now-silenceLimit(s.timeout))
+		s.lostAt = max(s.renewalSentAt, now-silenceLimit(s.least))
 	}
 	s.renewing = false
 }
@@ -64,7 +69,7 @@ func (s *session) detached(now time.Duration) {
 // that the first lease does not start with most of its time gone.
 func (s *session) demandQuorum() {
 	if !s.strict && s.quorumAt < s.touchedAt {
-		s.quorumAt = -s.timeout
+		s.quorumAt = -s.least
 	}
 	s.strict = true
 }
@@ -74,90 +79,51 @@ func (s *session) renewalDue() time.Duration {
 	case s.renewing:
 		return never
 	case s.strict && s.quorumAt < s.touchedAt:
-		return 0
+		return s.retryAt
 	}
-	return s.renewAt
+	return max(s.renewAt, s.retryAt)
 }
-
-var (
-	syncRenewal   = &coord.Op{Kind: coord.OpSync, Path: "/"}
-	quorumRenewal = &coord.Op{Kind: coord.OpMulti}
-)
 
 // renew goes outside the window, so that callers cannot starve it.
 func (c *Client) renew(now time.Duration) {
-	s, op := c.session, syncRenewal
+	s, op := c.session, renewal.Sync
 	if s.strict {
-		op = quorumRenewal
+		op = renewal.Quorum
 	}
 	s.renewing, s.renewalSentAt = true, now
 	c.send(pending{op: op, sentAt: now})
 }
 
 func (c *Client) renewed(p pending, err error) {
-	if err != nil {
-		c.lost(err)
+	// The root's access list is tested after the session, and by the quorum too.
+	if err != nil && (p.op != renewal.Quorum || !errors.Is(err, coord.ErrNoAuth) || errors.Is(err, coord.ErrAuthFailed)) {
+		c.renewalRefused(err)
 		return
 	}
 	s := c.session
-	s.renewing, c.link.proven = false, true
-	if p.op == quorumRenewal {
+	s.renewing, c.link.refusedSince = false, never
+	c.proved()
+	if p.op == renewal.Quorum {
 		s.quorumAt = p.sentAt
 	}
 	if p.sentAt >= s.renewAt {
 		s.touchedAt, s.unvouchedAt = s.unvouchedAt, p.sentAt
-		s.renewAt = c.rt.Now() + renewalPeriod(s.timeout)
+		s.renewAt = c.rt.Now() + renewalPeriod(s.least)
 	}
+	c.checkLease()
 	c.serveWaiters()
 }
 
-func (s *session) Alive(ctx context.Context) (context.Context, error) {
-	c := s.client
-	c.mu.Lock()
-	alive := s.alive
-	// After a pause the deadline may have passed before its timer has run.
-	sure := alive != nil && c.rt.Now() < s.deadline()
-	c.mu.Unlock()
-	if sure && ctx.Err() == nil {
-		return alive, nil
-	}
-	call := c.await(&Call{ctx: ctx, kind: callAlive, session: s})
-	return call.alive, call.err
-}
-
-// aliveContext returns nil while the session is in doubt.
-func (c *Client) aliveContext() context.Context {
-	s := c.session
-	if c.rt.Now() >= s.deadline() {
-		return nil
-	}
-	if s.alive == nil {
-		s.alive, s.cancel = context.WithCancelCause(context.Background())
-		c.leaseEnd.Set(s.deadline())
-	}
-	return s.alive
-}
-
-func (c *Client) onLeaseTimer() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch s := c.session; {
-	case s == nil || s.alive == nil:
-	case c.rt.Now() < s.deadline():
-		c.leaseEnd.Set(s.deadline())
-	default:
-		c.endLease(coord.ErrSessionInDoubt)
-		c.log.Warn("session in doubt, leases end", "session", hexID(s.id))
-	}
-}
-
-func (c *Client) endLease(cause error) {
-	s := c.session
-	if s.alive == nil {
+// renewalRefused keeps the connection to a server that is shedding load, since
+// dropping it would leave every write in flight unknown. One that goes on
+// refusing is left when a silent one would be.
+func (c *Client) renewalRefused(err error) {
+	s, l, now := c.session, c.link, c.rt.Now()
+	l.refusedSince = min(l.refusedSince, now)
+	if errors.Is(err, coord.ErrAuthFailed) || now-l.refusedSince >= silenceLimit(s.least) {
+		c.lost(err)
 		return
 	}
-	cancel := s.cancel
-	s.alive, s.cancel = nil, nil
-	c.leaseEnd.Stop()
-	c.rt.Wake(func() { cancel(cause) })
+	c.log.Debug("renewal refused", "server", l.server, "cause", err)
+	s.renewing, s.retryAt = false, now+s.least/50
 }

@@ -2,6 +2,7 @@ package driver_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -133,5 +134,54 @@ func TestLeaseEndsWhileTheLoggerIsBlocked(t *testing.T) {
 		close(log.gate)
 		require.NoError(t, f.client.Close())
 		assert.Regexp(t, `msg=connected client=a .*\n.*msg=disconnected .*\n.*leases end.*\n.*msg=closed .*\n$`, log.lines.String())
+	})
+}
+
+func TestLeaseGoesByTheSmallestTimeoutEverGranted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1)
+		s, alive := f.alive()
+		c.Lost(errReset)
+		c = <-f.dials
+		c.Connected(1, 4*timeout)
+		c.answer(coord.Result{})
+		assert.Equal(t, 4*timeout, s.Timeout())
+
+		began := time.Now()
+		c.answer(coord.Result{})
+		assert.Equal(t, timeout/4, time.Since(began), "the next renewal")
+		<-alive.Done()
+		assert.Less(t, time.Since(began), timeout)
+	})
+}
+
+func TestRefusedRenewalKeepsTheConnectionForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 2)
+		_, alive := f.alive()
+		throttled := coord.Result{Err: errors.New("throttled")}
+		for range 20 {
+			c.answer(throttled)
+			c.answer(coord.Result{})
+		}
+		require.NoError(t, alive.Err())
+		require.Empty(t, f.dials)
+
+		for len(f.dials) == 0 {
+			c.answer(throttled)
+		}
+		(<-f.dials).accept()
+		assert.NoError(t, alive.Err(), "there was time to reach another server")
+	})
+}
+
+func TestRenewalThatMayNotReadTheRootStillCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1)
+		_, alive := f.alive()
+		for range 20 {
+			assert.Equal(t, []coord.Op{coord.CheckOp("/", coord.AnyVersion)}, c.answer(coord.Result{Err: coord.ErrNoAuth}).Ops)
+		}
+		assert.NoError(t, alive.Err())
 	})
 }

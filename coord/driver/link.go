@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock/paddock/coord"
@@ -10,13 +11,15 @@ import (
 // called in the order in which the server spoke, and do nothing once the
 // client has closed the connection.
 type Link struct {
-	client    *Client
-	conn      Conn
-	server    int
-	dialedAt  time.Duration
-	heardAt   time.Duration
-	connected bool
-	proven    bool // it has answered a renewal
+	client       *Client
+	conn         Conn
+	server       string
+	dialedAt     time.Duration
+	heardAt      time.Duration
+	connected    bool
+	proven       bool          // it has answered a renewal
+	refusedSince time.Duration // since when it has refused every renewal
+	applied      atomic.Int64
 }
 
 // Connected reports a successful handshake, with the timeout that was granted.
@@ -34,7 +37,27 @@ func (l *Link) Replied(r *coord.Result) { l.report(func(c *Client) { c.replied(r
 // Notified reports that a watch fired.
 func (l *Link) Notified(e coord.Event) { l.report(func(c *Client) { c.notified(e) }) }
 
-// Lost reports that the connection failed, or could not be made.
+// Heard reports that part of a long message has arrived. The server is then
+// slow rather than silent, and is not left for another.
+func (l *Link) Heard() { l.report(func(*Client) {}) }
+
+// Applied gives the latest write that the server had applied when it sent the
+// reply that is reported next. It is optional, and lets the client warn of an
+// ensemble that has lost its history.
+func (l *Link) Applied(zxid int64) { l.applied.Store(zxid) }
+
+// SetServers replaces the list of servers, unless the new one is empty. The
+// present connection stays. Unlike the other methods it may be called at any time.
+func (l *Link) SetServers(servers []string) {
+	c := l.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dialer.replace(servers)
+}
+
+// Lost reports that the connection failed, or could not be made. A cause that
+// wraps [coord.ErrAuthFailed] fails the waiting calls, unless another server
+// takes the client.
 func (l *Link) Lost(cause error) { l.report(func(c *Client) { c.lost(cause) }) }
 
 // Expired reports that the server does not know the session to be resumed.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+
+	"github.com/paddock/paddock/internal/fifo"
 )
 
 // A logRelay hands records to the user's handler on a goroutine of its own. A
 // client logs under its lock, where a handler that blocked would keep a lease
-// from ending. Records are dropped while too many wait.
+// from ending, and one that called the client would deadlock. Records are dropped while too many wait.
 type logRelay struct {
 	slog.Handler
 	running sync.WaitGroup
@@ -16,6 +18,10 @@ type logRelay struct {
 	mu      sync.Mutex
 	records []slog.Record // the first is being handled
 }
+
+// A directHandler needs no relay. The model checker's timeline is one: it must
+// have each record in the step that made it.
+type directHandler interface{ NeverWaits() }
 
 const mostWaitingRecords = 1000
 
@@ -35,7 +41,7 @@ func (r *logRelay) drain(record slog.Record) {
 	for more := true; more; {
 		_ = r.Handler.Handle(context.Background(), record) // slog.Logger ignores it too.
 		r.mu.Lock()
-		pop(&r.records)
+		fifo.Pop(&r.records)
 		if more = len(r.records) > 0; more {
 			record = r.records[0]
 		}

@@ -25,8 +25,10 @@ func (c *Client) newRequest(ctx context.Context, s *session, namespace string, o
 	for i := range call.ops {
 		op := &call.ops[i]
 		err := c.prepare(call, op, false)
-		if size := RequestSize(op); err == nil && size > c.cfg.MaxRequestSize {
-			err = call.opError(op, fmt.Errorf("%w: %d bytes, and the limit is %d", coord.ErrTooLarge, size, c.cfg.MaxRequestSize))
+		if err == nil {
+			if err = c.checkSize(op); err != nil {
+				err = call.opError(op, err)
+			}
 		}
 		if call.results[i].Err = err; err == nil {
 			detach(op)
@@ -78,13 +80,17 @@ func validate(op *coord.Op, inMulti bool) error {
 	read := op.Kind == coord.OpGet || op.Kind == coord.OpExists || op.Kind == coord.OpChildren
 	atomic := op.Kind == coord.OpCreate || op.Kind == coord.OpSet || op.Kind == coord.OpDelete || op.Kind == coord.OpCheck
 	switch {
-	case op.Kind < coord.OpCreate || op.Kind > coord.OpSync:
+	case op.Kind < coord.OpCreate || op.Kind > coord.OpWatch:
 		return invalid("unknown kind of request")
 	case inMulti && !atomic:
 		return invalid("a multi holds only create, set, delete and check")
 	case !inMulti && op.Kind == coord.OpCheck:
 		return invalid("a check must be inside a multi")
-	case op.Watch && !read:
+	case op.Kind == coord.OpWatch && !op.Watch:
+		return invalid("build a watch with WatchOp or WatchTreeOp")
+	case op.Recursive && op.Kind != coord.OpWatch:
+		return invalid("only a watch can be recursive")
+	case op.Watch && !read && op.Kind != coord.OpWatch:
 		return invalid("only get, exists and children can set a watch")
 	case op.Kind == coord.OpMulti || op.Kind == coord.OpSync:
 		return nil
@@ -119,11 +125,11 @@ func validateCreate(op *coord.Op, inMulti bool) error {
 func invalid(why string) error { return fmt.Errorf("%w: %s", coord.ErrInvalid, why) }
 
 // localPath is a server's path as the caller knows it.
-func (call *Call) localPath(path string) string {
-	if path == call.namespace && path != "" {
+func localPath(namespace, path string) string {
+	if path == namespace && path != "" {
 		return "/"
 	}
-	return strings.TrimPrefix(path, call.namespace)
+	return strings.TrimPrefix(path, namespace)
 }
 
 func (call *Call) opError(op *coord.Op, err error) error {
@@ -131,7 +137,7 @@ func (call *Call) opError(op *coord.Op, err error) error {
 	if op.Kind == coord.OpMulti && len(op.Ops) > 0 {
 		path = op.Ops[0].Path
 	}
-	return &coord.Error{Op: op.Kind, Path: call.localPath(path), Err: err}
+	return &coord.Error{Op: op.Kind, Path: localPath(call.namespace, path), Err: err}
 }
 
 // present turns a backend's answer into the caller's.
@@ -151,8 +157,8 @@ func (call *Call) present(op *coord.Op, r *coord.Result) {
 		}
 		slices.Sort(r.Children)
 	case op.Kind == coord.OpCreate:
-		*r = coord.Result{Path: call.localPath(r.Path)}
-	case op.Kind == coord.OpSync || op.Kind == coord.OpMulti:
+		*r = coord.Result{Path: localPath(call.namespace, r.Path)}
+	case op.Kind == coord.OpSync || op.Kind == coord.OpMulti || op.Kind == coord.OpWatch:
 		*r = coord.Result{}
 	}
 }

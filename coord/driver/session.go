@@ -19,12 +19,15 @@ type session struct {
 	ids     uint64
 	lostAt  time.Duration // when contact was lost, while there is no connection
 	lease
+	ephemerals ephemerals
+	lateWrites lateWrites
 }
 
 func (c *Client) newSession(id int64, dialedAt time.Duration) *session {
 	s := &session{client: c, id: id, done: make(chan struct{})}
 	s.tree = func(ctx context.Context, ops ...coord.Op) []coord.Result { return c.request(ctx, s, ops) }
 	s.quorumAt = dialedAt // Opening a session is a write.
+	s.least = never
 	return s
 }
 

@@ -25,7 +25,7 @@ func (c *Client) publish(status coord.Status, logged ...any) {
 	node.State = old.State
 	node.Status = status
 	if node.Online() {
-		node.SessionID, node.Timeout, node.Server = c.session.id, c.session.timeout, c.dialer.servers[c.link.server]
+		node.SessionID, node.Timeout, node.Server = c.session.id, c.session.timeout, c.link.server
 	}
 	old.next, c.state = node, node
 	if old.watched {
@@ -40,7 +40,7 @@ func (c *Client) publish(status coord.Status, logged ...any) {
 	if ctx := context.Background(); c.log.Enabled(ctx, level) {
 		logged = append(logged, "session", hexID(node.SessionID), "timeout", node.Timeout, "server", node.Server)
 		if status == coord.Disconnected {
-			logged = append(logged, "cause", c.dialer.causes[c.dialer.current])
+			logged = append(logged, "cause", c.dialer.causes[node.Server])
 		}
 		c.log.Log(ctx, level, status.String(), logged...)
 	}

@@ -3,7 +3,6 @@ package driver
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/paddock/paddock/coord"
@@ -40,6 +39,12 @@ type watchTable struct {
 	byKey    map[watchKey][]*watcher
 	count    uint64
 	restores []watchKey
+
+	streams      map[string][]*stream
+	streamsUnset bool // on this connection
+	// standing holds the persistent watches that were sent on this connection,
+	// and whether each is recursive.
+	standing map[string]bool
 }
 
 // all returns the watchers oldest first, since map order must not show.
@@ -61,6 +66,9 @@ func (c *Client) Watches() []string {
 	for _, w := range c.watches.all() {
 		paths = append(paths, w.key.path)
 	}
+	for _, s := range c.watches.allStreams() {
+		paths = append(paths, s.path)
+	}
 	return paths
 }
 
@@ -70,7 +78,7 @@ func (c *Client) watch(call *Call, op *coord.Op, r *coord.Result) <-chan coord.E
 	t, key := &c.watches, keyOf(op)
 	t.count++
 	w := &watcher{
-		key: key, localPath: call.localPath(op.Path), order: t.count,
+		key: key, localPath: localPath(call.namespace, op.Path), order: t.count,
 		absent: op.Kind == coord.OpExists && !r.Exists,
 		czxid:  r.Stat.Czxid, seen: key.seen(&r.Stat),
 		events: make(chan coord.Event, 1),
@@ -126,6 +134,17 @@ func (c *Client) fire(key watchKey, verdict func(*watcher) coord.EventType) {
 }
 
 func (c *Client) notified(e coord.Event) {
+	if c.session == nil {
+		return // Close has ended every watch.
+	}
+	c.session.ephemerals.notified(e)
+	c.fireOneShots(e)
+	if len(c.watches.standing) > 0 {
+		c.feedStreams(e)
+	}
+}
+
+func (c *Client) fireOneShots(e coord.Event) {
 	always := func(*watcher) coord.EventType { return e.Type }
 	if e.Type != coord.EventChildrenChanged {
 		c.fire(watchKey{e.Path, false}, always)
@@ -137,61 +156,12 @@ func (c *Client) notified(e coord.Event) {
 
 func (c *Client) endWatches() {
 	for _, w := range c.watches.all() {
-		c.fire(w.key, func(*watcher) coord.EventType { return coord.EventRecheck })
+		c.fire(w.key, recheck)
+	}
+	for _, s := range c.watches.allStreams() {
+		c.endStream(s)
 	}
 	c.watches.restores = nil
 }
 
-// restoreWatches starts to set the watches again on a new connection. Each is
-// read anew and compared by zxid, which also shows a node that was deleted and
-// recreated meanwhile. Nothing shows one that came and went, so a watch on an
-// absent node is woken instead.
-func (c *Client) restoreWatches() {
-	t := &c.watches
-	t.restores = nil
-	for _, w := range t.all() {
-		if w.absent {
-			c.fire(w.key, func(w *watcher) coord.EventType {
-				if w.absent {
-					return coord.EventRecheck
-				}
-				return 0
-			})
-		} else if t.byKey[w.key][0] == w {
-			t.restores = append(t.restores, w.key)
-		}
-	}
-}
-
-func (t *watchTable) nextRestore() *coord.Op {
-	for len(t.restores) > 0 {
-		key := pop(&t.restores)
-		if len(t.byKey[key]) == 0 {
-			continue
-		}
-		// A get, because an exists would leave a watch on a node that is gone for good.
-		op := coord.GetOp(key.path).Watched()
-		if key.children {
-			op.Kind = coord.OpChildren
-		}
-		return &op
-	}
-	return nil
-}
-
-func (c *Client) restored(op *coord.Op, r *coord.Result) {
-	key := keyOf(op)
-	c.fire(key, func(w *watcher) coord.EventType {
-		switch {
-		case r.Err != nil && !errors.Is(r.Err, coord.ErrNoNode):
-			return coord.EventRecheck
-		case r.Err != nil || r.Stat.Czxid != w.czxid:
-			return coord.EventDeleted
-		case key.seen(&r.Stat) == w.seen:
-			return 0
-		case key.children:
-			return coord.EventChildrenChanged
-		}
-		return coord.EventDataChanged
-	})
-}
+func recheck(*watcher) coord.EventType { return coord.EventRecheck }

@@ -2,6 +2,7 @@ package driver_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 
@@ -53,5 +54,20 @@ func TestWatchEndsWithItsContextAndIsNotRestored(t *testing.T) {
 		assert.Empty(t, f.client.(*driver.Client).Watches())
 		c.Lost(errReset)
 		assert.Empty(t, (<-f.dials).accept().pending())
+	})
+}
+
+func TestManyWatchesAreRestoredInBulkAndHoldNobodyUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1)
+		for i := range 100 {
+			f.start(t.Context(), coord.GetOp(fmt.Sprint("/", i)).Watched())
+			c.answer(coord.Result{Stat: coord.Stat{Mzxid: int64(i)}})
+		}
+		f.start(t.Context(), coord.ChildrenOp("/").Watched())
+		c.answer(coord.Result{Stat: coord.Stat{Mzxid: 500, Pzxid: 7}})
+		c.Lost(errReset)
+		f.start(t.Context(), coord.GetOp("/next"))
+		assert.Equal(t, []string{"watch 100 and 1 since 99", "get /next"}, (<-f.dials).accept().pending())
 	})
 }

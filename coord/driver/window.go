@@ -1,57 +1,60 @@
 package driver
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/fifo"
 )
 
 // window holds a client's requests from their start to their answer.
 type window struct {
-	queue    []*Call   // calls with requests yet to send, oldest first
+	queue    []*Call   // calls with requests yet to send, in turn
 	sent     []pending // unanswered requests, oldest first
 	inFlight int       // those of sent that count against MaxInFlight
+	started  uint64    // calls so far
+	// inDoubt holds requests back from when a write's reply is lost until a
+	// renewal is answered. Only that shows the server to have the write, if it
+	// applied: a renewal that is merely ahead in line may be refused.
+	inDoubt bool
 }
 
-// pending is an unanswered request: a caller's, a watch being restored, or
-// with neither a renewal.
+type sentKind uint8
+
+const (
+	sentRenewal sentKind = iota
+	sentCall
+	sentRestore // a read that sets a one-shot watch again
+	sentStream  // a persistent watch that is set again
+	sentUnwatch
+)
+
+// pending is an unanswered request.
 type pending struct {
-	op      *coord.Op
-	sentAt  time.Duration
-	call    *Call
-	index   int
-	restore bool
-}
-
-// pop removes the head of a queue. An emptied queue keeps its memory, so one
-// request at a time allocates nothing here.
-func pop[T any](queue *[]T) T {
-	var zero T
-	q := *queue
-	head := q[0]
-	q[0] = zero
-	if len(q) == 1 {
-		*queue = q[:0]
-	} else {
-		*queue = q[1:]
-	}
-	return head
+	kind   sentKind
+	op     *coord.Op
+	sentAt time.Duration
+	call   *Call
+	index  int
+	// covered marks a watched read that counts on a persistent watch instead.
+	covered bool
 }
 
 func (w *window) dropFinished() { w.queue = slices.DeleteFunc(w.queue, isFinished) }
 
 // calls returns the unfinished calls, oldest first.
 func (w *window) calls() []*Call {
-	var calls []*Call
+	calls := slices.Clone(w.queue)
 	for _, p := range w.sent {
 		if p.call != nil && !p.call.finished {
 			calls = append(calls, p.call)
 		}
 	}
-	return slices.Compact(append(calls, w.queue...))
+	slices.SortFunc(calls, func(a, b *Call) int { return cmp.Compare(a.serial, b.serial) })
+	return slices.Compact(calls)
 }
 
 func (w *window) waiting() int {
@@ -60,6 +63,10 @@ func (w *window) waiting() int {
 		n += len(call.ops) - call.next
 	}
 	return n
+}
+
+func (w *window) writing() bool {
+	return slices.ContainsFunc(w.sent, func(p pending) bool { return p.kind == sentCall && p.op.Kind.IsWrite() })
 }
 
 // skipSettled returns the first request from i on that has no error yet.
@@ -78,6 +85,8 @@ func (c *Client) enqueue(call *Call) {
 		return
 	}
 	call.bind(c.session)
+	c.window.started++
+	call.serial = c.window.started
 	c.window.queue = append(c.window.queue, call)
 }
 
@@ -89,77 +98,64 @@ func (call *Call) bind(s *session) {
 	}
 }
 
-// fillWindow sends what fits. Watches are restored first, so that no caller
-// reads newer data before the event for it.
+// fillWindow sends what fits, a request from each call in turn.
 func (c *Client) fillWindow(now time.Duration) {
 	w := &c.window
-	for w.inFlight < c.cfg.MaxInFlight {
-		if op := c.watches.nextRestore(); op != nil {
-			w.inFlight++
-			c.send(pending{op: op, sentAt: now, restore: true})
-			continue
-		}
-		if len(w.queue) == 0 {
-			return
-		}
+	if w.inDoubt || !c.sendRestores(now) {
+		return
+	}
+	for w.inFlight < c.cfg.MaxInFlight && len(w.queue) > 0 {
 		call := w.queue[0]
 		// The caller may not have run since its context ended. If that context
 		// was a lease, this write must not go out.
-		if call.ctx.Err() != nil {
-			c.fail(pop(&w.queue), contextError(call.ctx))
+		if hasEnded(call.ctx) {
+			c.fail(fifo.Pop(&w.queue), c.contextError(call))
 			continue
 		}
-		i := call.next
-		if call.next = call.skipSettled(i + 1); call.next == len(call.ops) {
-			pop(&w.queue)
+		var refusal error
+		if call.ephemeral {
+			if refusal = c.checkEphemerals(&call.ops[call.next]); refusal != nil && w.writing() {
+				return // One of those writes may make room.
+			}
 		}
-		call.bind(c.session)
-		call.results[i].SessionID = c.session.id
-		w.inFlight++
-		c.send(pending{op: &call.ops[i], sentAt: now, call: call, index: i})
+		c.sendNext(fifo.Pop(&w.queue), refusal, now)
+	}
+}
+
+// sendNext sends or refuses a call's next request, and queues the call again if it has more.
+func (c *Client) sendNext(call *Call, refusal error, now time.Duration) {
+	i := call.next
+	op := &call.ops[i]
+	if call.next = call.skipSettled(i + 1); call.next < len(call.ops) {
+		c.window.queue = append(c.window.queue, call)
+	}
+	if refusal != nil {
+		call.results[i].Err = call.opError(op, refusal)
+		c.advanceCall(call, call.answered)
+		return
+	}
+	call.bind(c.session)
+	call.results[i].SessionID = c.session.id
+	c.session.ephemerals.sent(op)
+	c.window.inFlight++
+	c.send(pending{kind: sentCall, op: op, sentAt: now, call: call, index: i})
+}
+
+// advanceCall finishes a call that has no open request from the ith on.
+func (c *Client) advanceCall(call *Call, i int) {
+	if call.answered = call.skipSettled(i); call.answered == len(call.ops) {
+		c.finish(call)
 	}
 }
 
 func (c *Client) send(p pending) {
+	op := p.op
+	if op.Watch {
+		op = c.watches.forWire(op)
+		p.covered = !op.Watch
+	}
 	c.window.sent = append(c.window.sent, p)
-	c.link.conn.Send(p.op)
-}
-
-func (c *Client) replied(r *coord.Result) {
-	s := c.session
-	if s == nil || len(c.window.sent) == 0 {
-		return // Close has settled every call.
-	}
-	if errors.Is(r.Err, coord.ErrSessionExpired) {
-		c.expire("the server says so")
-		return
-	}
-	p := pop(&c.window.sent)
-	if p.call == nil && !p.restore {
-		c.renewed(p, r.Err)
-		return
-	}
-	c.window.inFlight--
-	if p.op.Kind.IsWrite() && r.Err == nil {
-		s.quorumAt = p.sentAt
-	}
-	if p.restore {
-		c.restored(p.op, r)
-		return
-	}
-	call := p.call
-	if call.finished {
-		return
-	}
-	call.present(p.op, r)
-	if p.op.Watch && r.Err == nil {
-		r.Watch = c.watch(call, p.op, r)
-	}
-	r.SessionID = s.id
-	call.results[p.index] = *r
-	if call.answered = call.skipSettled(p.index + 1); call.answered == len(call.ops) {
-		c.finish(call)
-	}
+	c.link.conn.Send(op)
 }
 
 // recall takes back what was in flight on a lost connection. Reads are sent
@@ -169,9 +165,14 @@ func (c *Client) recall(cause error) {
 	w := &c.window
 	calls := w.calls()
 	for _, p := range w.sent {
-		if call := p.call; call != nil && !call.finished && p.op.Kind.IsWrite() {
-			call.settle(cause, coord.ErrAborted)
-			c.finish(call)
+		if p.kind != sentCall || !p.op.Kind.IsWrite() {
+			continue
+		}
+		w.inDoubt = true
+		c.session.ephemerals.unanswered(p.op)
+		if !p.call.finished {
+			p.call.settle(cause, coord.ErrAborted)
+			c.finish(p.call)
 		}
 	}
 	w.queue, w.sent, w.inFlight = slices.DeleteFunc(calls, isFinished), nil, 0

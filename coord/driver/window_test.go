@@ -2,6 +2,7 @@ package driver_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -77,5 +78,33 @@ func TestLostConnectionResendsReadsAndNeverWrites(t *testing.T) {
 		require.ErrorIs(t, results[0].Err, coord.ErrUnknownOutcome)
 		require.ErrorIs(t, results[1].Err, coord.ErrAborted)
 		assert.Equal(t, []string{"get /read", "set /unsent"}, (<-f.dials).accept().pending())
+	})
+}
+
+func TestCallersShareTheWindowWithALongBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1, coord.WithMaxInFlight(1))
+		f.start(t.Context(), set("/1"), set("/2"), set("/3"), set("/4"))
+		f.start(t.Context(), set("/a"), set("/b"))
+		var order []string
+		for range 6 {
+			order = append(order, c.answer(coord.Result{}).Path)
+		}
+		assert.Equal(t, []string{"/1", "/2", "/a", "/3", "/b", "/4"}, order)
+	})
+}
+
+func TestNothingFollowsALostWriteUntilARenewalIsAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1)
+		f.start(t.Context(), set("/n"))
+		c.Lost(errReset)
+		f.start(t.Context(), coord.GetOp("/n"))
+		c = <-f.dials
+		c.Connected(1, timeout)
+		c.answer(coord.Result{Err: errors.New("throttled")})
+		assert.Empty(t, c.pending())
+		c.answer(coord.Result{})
+		assert.Equal(t, []string{"get /n"}, c.pending())
 	})
 }

@@ -6,10 +6,11 @@ import (
 	"strings"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/renewal"
 )
 
 // An Aim picks out a request. A session's own upkeep never matches: neither
-// pings, nor the sync and the empty multi by which it renews itself. As a
+// pings, nor the sync and the check of the root by which it renews itself. As a
 // caller's Sync looks the same, no sync matches.
 type Aim struct {
 	// Op is the kind of request, or zero for any.
@@ -24,7 +25,7 @@ type Aim struct {
 // Matches reports whether op counts towards Nth. A multi also matches through
 // any of its operations.
 func (a Aim) Matches(op coord.Op) bool {
-	if op.Kind == coord.OpSync {
+	if renewal.Is(&op) {
 		return false
 	}
 	if op.Kind != coord.OpMulti {

@@ -226,6 +226,7 @@ type clientLog struct {
 	who   string
 }
 
+func (clientLog) NeverWaits()                              {}
 func (clientLog) Enabled(context.Context, slog.Level) bool { return true }
 func (h clientLog) WithGroup(string) slog.Handler          { return h }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/renewal"
 )
 
 // A Kind is a sort of message. An answer has the kind of its request.
@@ -63,7 +64,7 @@ type Hello struct {
 // Upkeep reports whether the message only maintains a session.
 func (m *Message) Upkeep() bool {
 	if m.Kind == Request {
-		return m.Op.Kind == coord.OpSync || (m.Op.Kind == coord.OpMulti && len(m.Op.Ops) == 0)
+		return renewal.Is(m.Op)
 	}
 	return m.Kind == Ping
 }

@@ -1,0 +1,100 @@
+package driver
+
+import (
+	"fmt"
+
+	"github.com/paddock/paddock/coord"
+)
+
+// A server logs whatever transaction it makes, but neither it nor its followers
+// can read back one that is too long, and it then never starts again. These are
+// the parts of one, in ZooKeeper's encoding.
+const (
+	txnOverhead    = 32 + 12 // the header and the digest
+	sequenceDigits = 10
+)
+
+// txnLimit is jute.maxbuffer, and as much again for jute.maxbuffer.extrasize.
+func (c *Client) txnLimit() int { return c.cfg.MaxRequestSize + max(c.cfg.MaxRequestSize, 1024) }
+
+func (c *Client) checkSize(op *coord.Op) error {
+	if size := RequestSize(op); size > c.cfg.MaxRequestSize {
+		return fmt.Errorf("%w: %d bytes, and the limit is %d", coord.ErrTooLarge, size, c.cfg.MaxRequestSize)
+	}
+	if size := txnOverhead + c.txnSize(op); size > c.txnLimit() {
+		return fmt.Errorf("%w: it would grow to %d bytes on the server, whose limit for a transaction is %d",
+			coord.ErrTooLarge, size, c.txnLimit())
+	}
+	return nil
+}
+
+// txnSize is what op becomes on the server if it succeeds.
+func (c *Client) txnSize(op *coord.Op) int {
+	size := pathSize(op)
+	switch op.Kind {
+	case coord.OpMulti:
+		for i := range op.Ops {
+			size += 2*word + c.txnSize(&op.Ops[i])
+		}
+	case coord.OpCheck:
+		size += word
+	case coord.OpSet:
+		size += word + len(op.Data) + word
+	case coord.OpSetACL:
+		size += c.storedACLSize(op.ACL) + word
+	case coord.OpCreate:
+		size += word + len(op.Data) + c.storedACLSize(op.ACL) + word
+		if op.TTL != 0 {
+			size += 2 * word
+		} else if op.Mode != coord.Container {
+			size++
+		}
+	}
+	return size
+}
+
+// pathSize includes the digits that the server adds.
+func pathSize(op *coord.Op) int {
+	switch {
+	case op.Kind == coord.OpMulti:
+		return word
+	case op.Kind == coord.OpCreate && op.Mode&coord.Sequential != 0:
+		return word + len(op.Path) + sequenceDigits
+	}
+	return word + len(op.Path)
+}
+
+// storedACLSize follows the server, which drops repeated entries and then puts
+// every identity of the connection in place of each auth entry.
+func (c *Client) storedACLSize(acl []coord.ACL) int {
+	size, seen := word, map[coord.ACL]bool{}
+	for _, entry := range acl {
+		switch {
+		case seen[entry]:
+		case entry.Scheme == "auth":
+			size += c.identitiesSize
+		default:
+			size += entrySize(entry)
+		}
+		seen[entry] = true
+	}
+	return size
+}
+
+func entrySize(entry coord.ACL) int { return 3*word + len(entry.Scheme) + len(entry.ID) }
+
+// identitiesSize is what one auth entry becomes.
+func identitiesSize(cfg *coord.Config) int {
+	identities := map[coord.ACL]bool{}
+	for _, cred := range cfg.Credentials {
+		identities[coord.DigestACL(0, cred.User, cred.Password())] = true
+	}
+	if cfg.TLS != nil && len(cfg.TLS.Certificates) > 0 && cfg.TLS.Certificates[0].Leaf != nil {
+		identities[coord.ACL{Scheme: "x509", ID: cfg.TLS.Certificates[0].Leaf.Subject.String()}] = true
+	}
+	size := 0
+	for identity := range identities {
+		size += entrySize(identity)
+	}
+	return size
+}

@@ -35,6 +35,9 @@ type (
 	}
 )
 
+// Unwrap lets a recipe find a wrapper of its own beneath the user's.
+func (c *interceptedClient) Unwrap() Coordinator { return c.Coordinator }
+
 func (c *interceptedClient) Session(ctx context.Context) (Session, error) {
 	s, err := c.innerClient.Session(ctx)
 	if err != nil {

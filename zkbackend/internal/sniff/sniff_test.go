@@ -71,10 +71,10 @@ func TestMulti(t *testing.T) {
 
 func TestRead(t *testing.T) {
 	want := frame(1, 4, "/a", more)
-	r := bytes.NewReader(append(bytes.Clone(want), 0xff, 0xff, 0xff, 0xff, 1))
+	r := bytes.NewReader(append(bytes.Clone(want), 0x7f, 0xff, 0xff, 0xf0, 1))
 	got, err := sniff.Read(r)
 	require.NoError(t, err)
 	require.Equal(t, want, got)
 	_, err = sniff.Read(r)
-	require.ErrorIs(t, err, io.EOF)
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 }

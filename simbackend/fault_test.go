@@ -108,6 +108,37 @@ var effects = map[fault.Kind]func(s stage, a coord.Coordinator){
 		require.Equal(s, time.Second, timed(func() { require.NoError(s, a.Sync(s.Context())) }))
 		require.True(s, s.sees(a, "/n"))
 	},
+	fault.KindThrottle: func(s stage, a coord.Coordinator) {
+		s.inject(fault.Throttle("a").For(time.Second))
+		_, err := a.Create(s.Context(), "/n", nil)
+		require.ErrorContains(s, err, "overloaded")
+		require.NotErrorIs(s, err, coord.ErrUnknownOutcome)
+		time.Sleep(time.Second)
+		s.create(a, "/n")
+		require.Zero(s, a.Stats())
+	},
+	fault.KindLimitTimeout: func(s stage, a coord.Coordinator) {
+		s.inject(fault.LimitTimeout(fault.AllServers, 30*time.Second, 0), fault.DropConnection("a"))
+		s.until(a, coord.Reconnected)
+		require.Equal(s, 30*time.Second, s.Sessions()[0].Timeout)
+		s.inject(fault.CrashClient("a"))
+		time.Sleep(20 * time.Second)
+		require.True(s, s.has("/e"), "this leader goes by the new timeout")
+		s.inject(fault.RestartServer(fault.Leader))
+		require.Equal(s, 32*time.Second, s.expiredAt(), "the next goes by the first")
+	},
+	fault.KindStallPings: func(s stage, a coord.Coordinator) {
+		s.inject(fault.StallPings(fault.Leader))
+		time.Sleep(11 * time.Second)
+		s.create(a, "/n")
+		require.Zero(s, a.Stats())
+		require.Equal(s, 12*time.Second, s.expiredAt(), "not even a write tells the leader of the client")
+	},
+	fault.KindStallRequests: func(s stage, a coord.Coordinator) {
+		s.inject(fault.StallRequests(1).For(2 * time.Second))
+		require.Equal(s, 2*time.Second, timed(func() { s.create(a, "/n") }))
+		require.Zero(s, a.Stats())
+	},
 }
 
 func (s stage) until(c coord.Coordinator, status coord.Status) {

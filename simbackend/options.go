@@ -50,3 +50,7 @@ func WithMaxRequestSize(n int) Option { return func(c *ensemble.Config) { c.MaxR
 // first, who wins an election, and whether a write in flight survives a crash.
 // Package simtest makes those choices itself, and ignores it.
 func WithSeed(seed uint64) Option { return func(c *ensemble.Config) { c.Seed = seed } }
+
+// WithVersion sets the release of ZooKeeper that the servers play: "3.8.0", the
+// default, or "3.9.3". "3.8" and "3.9" mean the same.
+func WithVersion(version string) Option { return func(c *ensemble.Config) { c.Version = version } }

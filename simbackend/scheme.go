@@ -18,7 +18,7 @@ import (
 // to itself, which ends when it is closed; clients that are to share one come
 // from [New]. The URL may carry a namespace and settings:
 //
-//	sim:///app?servers=1&tick=100ms&latency=1ms&service-time=50us
+//	sim:///app?servers=1&tick=100ms&latency=1ms&service-time=50us&version=3.9.3
 var Scheme = coord.WithScheme("sim", open)
 
 func open(ctx context.Context, address string, opts ...coord.Option) (coord.Coordinator, error) {
@@ -56,6 +56,8 @@ func parseSettings(query string) (Option, error) {
 				return nil, fmt.Errorf("%s: %w", key, err)
 			}
 			opts = append(opts, with(d))
+		case key == "version":
+			opts = append(opts, WithVersion(value))
 		case key == "servers":
 			n, err := strconv.Atoi(value)
 			if err != nil {
@@ -63,7 +65,7 @@ func parseSettings(query string) (Option, error) {
 			}
 			opts = append(opts, WithServers(n))
 		default:
-			return nil, fmt.Errorf("unknown setting %q; the settings are servers, tick, latency and service-time", key)
+			return nil, fmt.Errorf("unknown setting %q; the settings are servers, tick, latency, service-time and version", key)
 		}
 	}
 	return func(c *ensemble.Config) {

@@ -23,6 +23,7 @@ func TestABadSettingIsNamed(t *testing.T) {
 		"Tick is 0s":     simbackend.WithTick(0),
 		"MinSessionTimeout (1m0s) is above MaxSessionTimeout (1s)":  simbackend.WithSessionTimeoutLimits(time.Minute, time.Second),
 		"MinSessionTimeout (1m0s) is above MaxSessionTimeout (40s)": simbackend.WithSessionTimeoutLimits(time.Minute, 0),
+		`Version is "3.7"`:      simbackend.WithVersion("3.7"),
 		"SyncLimit is 0":        simbackend.WithSyncLimit(0),
 		"ElectionTime is -1s":   simbackend.WithElectionTime(-time.Second),
 		"Latency is -1s":        simbackend.WithLatency(-time.Second),
@@ -49,7 +50,7 @@ func TestABadArgumentIsNamed(t *testing.T) {
 }
 
 func TestURLs(t *testing.T) {
-	for _, url := range []string{"sim://", " SIM:// ", "sim:///", "sim:///app/", "sim://?servers=1&tick=100ms&latency=1us&service-time=1us"} {
+	for _, url := range []string{"sim://", " SIM:// ", "sim:///", "sim:///app/", "sim://?version=3.9", "sim://?servers=1&tick=100ms&latency=1us&service-time=1us"} {
 		c, err := coord.Open(t.Context(), url, simbackend.Scheme)
 		require.NoError(t, err, url)
 		_, err = c.Create(t.Context(), "/n", nil)

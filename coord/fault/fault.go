@@ -42,6 +42,8 @@ type Fault struct {
 	Rate   float64
 	// Aim, unless it is zero, holds the fault back until a request matches.
 	Aim Aim
+	// MinTimeout and MaxTimeout belong to [LimitTimeout].
+	MinTimeout, MaxTimeout time.Duration
 }
 
 // LoseRequest drops the client's next request and its connection with it.
@@ -99,6 +101,10 @@ func DriftClock(client string, rate float64) Fault {
 	return Fault{Kind: KindDriftClock, Client: client, Rate: rate}
 }
 
+// Throttle has the client's requests refused unserved, renewals among them, as
+// by an overloaded server. Its connection stays, and still counts as contact.
+func Throttle(client string) Fault { return Fault{Kind: KindThrottle, Client: client} }
+
 // CrashServer kills a server. What it had committed survives.
 func CrashServer(server int) Fault { return Fault{Kind: KindCrashServer, Server: server} }
 
@@ -117,6 +123,26 @@ func Isolate(server int) Fault { return Fault{Kind: KindIsolate, Server: server}
 func Lag(server int, d time.Duration) Fault {
 	return Fault{Kind: KindLag, Server: server, Duration: d}
 }
+
+// LimitTimeout changes the range into which a server clamps session timeouts,
+// from the next handshake on; zero keeps that end as it was configured. A
+// session that reconnects is granted a timeout anew, and yet each new leader
+// starts it on the one that it was created with.
+func LimitTimeout(server int, least, most time.Duration) Fault {
+	return Fault{Kind: KindLimitTimeout, Server: server, MinTimeout: least, MaxTimeout: most}
+}
+
+// StallPings stops the pings by which a follower tells the leader that its
+// clients are alive; on the leader it stops those of every follower. Requests
+// go on succeeding until the sessions expire. As with [Expire], no lease can
+// foresee that, and only fencing tells a holder from its successor.
+func StallPings(server int) Fault { return Fault{Kind: KindStallPings, Server: server} }
+
+// StallRequests holds up a server's queue of requests, and loses none. A
+// handshake that resumes a session does not queue, so a write can land long
+// after its connection has gone. On the leader, expiries wait in that queue,
+// and the requests of its followers' clients do not.
+func StallRequests(server int) Fault { return Fault{Kind: KindStallRequests, Server: server} }
 
 // Heal ends every fault that lasts, starts crashed servers, and forgets aimed
 // faults that have not struck. Crashed clients stay dead.

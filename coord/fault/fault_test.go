@@ -21,6 +21,8 @@ func TestAFaultThatMakesNoSenseSaysWhy(t *testing.T) {
 		"takes no Duration":                        fault.Expire("a").For(time.Second),
 		"it needs a Duration":                      fault.Lag(1, 0),
 		"the Rate must be":                         fault.DriftClock("a", math.NaN()),
+		"it needs a MinTimeout":                    fault.LimitTimeout(1, 0, 0),
+		"that is no smaller":                       fault.LimitTimeout(1, time.Minute, time.Second),
 		"Nth counts from 1":                        fault.Expire("a").At(0, "", 0),
 		"a sync cannot be told":                    fault.LoseReply("a").At(coord.OpSync, "", 1),
 		"not a valid pattern":                      fault.LoseReply("a").At(0, "/[", 1),
@@ -47,6 +49,8 @@ func TestAim(t *testing.T) {
 		{fault.Aim{Op: coord.OpMulti, Path: "/lock/*"}, coord.MultiOp(create), true},
 		{fault.Aim{Op: coord.OpMulti}, create, false},
 		{fault.Aim{}, coord.MultiOp(), false},
+		{fault.Aim{}, coord.MultiOp(coord.CheckOp("/", coord.AnyVersion)), false},
+		{fault.Aim{}, coord.MultiOp(coord.CheckOp("/", 0)), true},
 		{fault.Aim{}, coord.SyncOp(), false},
 	} {
 		require.Equal(t, c.want, c.aim.Matches(c.op), "%v and %v", c.aim, c.op.Kind)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -31,6 +32,10 @@ const (
 	KindIsolate
 	KindLag
 	KindHeal
+	KindThrottle
+	KindLimitTimeout
+	KindStallPings
+	KindStallRequests
 )
 
 var kinds = [...]struct {
@@ -55,6 +60,10 @@ var kinds = [...]struct {
 	KindIsolate:        {name: "isolate", onServer: true, lasts: true},
 	KindLag:            {name: "lag", onServer: true, lasts: true},
 	KindHeal:           {name: "heal"},
+	KindThrottle:       {name: "throttle", lasts: true},
+	KindLimitTimeout:   {name: "limit-timeout", onServer: true, lasts: true},
+	KindStallPings:     {name: "stall-pings", onServer: true, lasts: true},
+	KindStallRequests:  {name: "stall-requests", onServer: true, lasts: true},
 }
 
 // Kinds returns every kind but [KindHeal].
@@ -97,6 +106,12 @@ func (f Fault) String() string {
 	if f.Rate != 0 {
 		words = append(words, fmt.Sprintf("to rate %g", f.Rate))
 	}
+	if f.MinTimeout != 0 {
+		words = append(words, "at least "+f.MinTimeout.String())
+	}
+	if f.MaxTimeout != 0 {
+		words = append(words, "at most "+f.MaxTimeout.String())
+	}
 	if f.Duration != 0 {
 		words = append(words, "for "+f.Duration.String())
 	}
@@ -133,8 +148,16 @@ func (f Fault) problem(servers int) string {
 		return "it needs a Duration"
 	case f.Kind == KindDriftClock && !(f.Rate >= 0.01 && f.Rate <= 100):
 		return "the Rate must be from 0.01 to 100"
+	case f.Kind == KindLimitTimeout && !validLimits(f.MinTimeout, f.MaxTimeout):
+		return "it needs a MinTimeout, a MaxTimeout that is no smaller, or both, from 1ms to 24 days"
 	case f.Aim != (Aim{}) || f.Kind == KindLoseRequest || f.Kind == KindLoseReply:
 		return f.Aim.problem()
 	}
 	return ""
+}
+
+// validLimits keeps to what a handshake can carry: milliseconds, in 31 bits.
+func validLimits(least, most time.Duration) bool {
+	valid := func(d time.Duration) bool { return d == 0 || (d >= time.Millisecond && d <= 24*24*time.Hour) }
+	return valid(least) && valid(most) && least+most > 0 && (most == 0 || least <= most)
 }

@@ -30,6 +30,8 @@ func (r *Rig) inject(ctx context.Context, f fault.Fault) error {
 		return errStopped
 	case f.Kind == fault.KindPause || f.Kind == fault.KindSkewClock || f.Kind == fault.KindDriftClock:
 		return fmt.Errorf("%w: only the simulator can reach inside a client", errors.ErrUnsupported)
+	case f.Kind == fault.KindThrottle || f.Kind == fault.KindLimitTimeout || f.Kind == fault.KindStallPings || f.Kind == fault.KindStallRequests:
+		return fmt.Errorf("%w: only the simulator can reach inside a server", errors.ErrUnsupported)
 	case f.Kind == fault.KindFreeze && !proc.CanFreeze:
 		return fmt.Errorf("%w: it needs Unix signals", errors.ErrUnsupported)
 	}

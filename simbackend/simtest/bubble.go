@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/linearizability"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
 	"github.com/paddock/paddock/simbackend/simtest/internal/stacks"
 )
 
@@ -21,7 +22,7 @@ type outcome struct {
 	trace        digest
 	steps        int
 	clients      int
-	fired        [fault.KindHeal]int
+	fired        [len(ensemble.World{}.Fired)]int
 	baseline     baseline
 	story        *story
 	histories    []linearizability.History
@@ -93,11 +94,14 @@ func (r *run) inBubble() *outcome {
 	synctest.Wait()
 
 	w, d := r.host.Lock(), &r.decisions
-	if err := w.Check(); err != nil {
+	if err := w.Ruin(); err != nil {
+		r.fail("no client breaks a server", err.Error())
+	} else if err := w.Check(); err != nil {
 		r.fail("the simulator's own invariants", err.Error())
 	}
 	o := &outcome{trace: r.trace, steps: r.steps, clients: len(w.Clients()), story: r.story, tied: r.tied, abandoned: r.abandoned}
-	copy(o.fired[:], w.Fired[:])
+	o.fired = w.Fired
+	o.fired[fault.KindHeal] = 0
 	r.mu.Lock()
 	o.failure, o.moves, o.histories = r.failure, r.moves, r.histories
 	o.baseline = baseline{w.Now(), len(r.tasks) > 1, d.picks > 0, d.orderPoints, d.faultPoints, d.idlePoints}

@@ -123,6 +123,10 @@ var faultSentences = map[fault.Kind]string{
 	fault.KindFreeze:         "%[1]s freezes",
 	fault.KindIsolate:        "%[1]s is silently cut from the other servers",
 	fault.KindLag:            "%[1]s falls behind",
+	fault.KindThrottle:       "the requests of %[1]s are throttled",
+	fault.KindLimitTimeout:   "the limits on session timeouts change on %[1]s",
+	fault.KindStallPings:     "the pings of %[1]s stall",
+	fault.KindStallRequests:  "the queue of requests stalls on %[1]s",
 	fault.KindHeal:           "the faults on %[1]s end",
 }
 

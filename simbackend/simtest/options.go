@@ -61,8 +61,10 @@ func WithFaults(kinds ...fault.Kind) Option {
 	return func(c *config) {
 		c.kinds = slices.Compact(slices.Sorted(slices.Values(kinds)))
 		for _, kind := range kinds {
-			c.require(len(dishesOf(kind)) > 0, "WithFaults: a search cannot inject %v", kind)
+			c.require(slices.Contains(fault.Kinds(), kind), "WithFaults: a search cannot inject %v", kind)
 		}
+		c.kinds = slices.DeleteFunc(c.kinds, func(k fault.Kind) bool { return len(dishesOf(k)) == 0 })
+		c.require(len(kinds) == 0 || len(c.kinds) > 0, "WithFaults: only a script can inject %v", kinds)
 	}
 }
 
@@ -139,7 +141,7 @@ func WithTimeLimit(d time.Duration) Option {
 
 func newConfig(opts []Option) (*config, error) {
 	c := &config{
-		kinds: slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire }),
+		kinds: slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire || k > fault.KindHeal }),
 		seed:  1, workers: runtime.GOMAXPROCS(0), stepLimit: 100_000, timeLimit: 24 * time.Hour, reduce: true,
 		logEvery: 10 * time.Second,
 	}

@@ -271,7 +271,7 @@ func (r *run) rest() (wake func(), sleep time.Duration, done bool) {
 	return nil, min(r.world.NextTimer(), limit), false
 }
 
-func (r *run) faultsFired() int { return sum(r.world.Fired[:fault.KindHeal]) }
+func (r *run) faultsFired() int { return sum(r.world.Fired[:]) - r.world.Fired[fault.KindHeal] }
 
 // heal ends all faults, and reports whether any had struck.
 func (r *run) heal() bool {

@@ -26,7 +26,7 @@ func TestResultSaysWhatWasCovered(t *testing.T) {
 	assert.Greater(t, r.VirtualTime, time.Minute)
 	assert.False(t, r.Complete)
 	assert.Contains(t, r.String(), "before its budget ran out")
-	want := slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire })
+	want := slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire || k > fault.KindHeal })
 	assert.ElementsMatch(t, want, slices.Collect(maps.Keys(r.Faults)))
 }
 
@@ -78,7 +78,7 @@ var reorderings = flag.Int("reorderings", 0, "the bound of the exhaustive search
 func TestExhaustiveSearchOfTheMutexCompletes(t *testing.T) {
 	r := simtest.Explore(t, lockCycles(1, "a", "b", "c"), simtest.WithExhaustive(1, *reorderings), simtest.WithTime(10*time.Minute))
 	assert.True(t, r.Complete)
-	assert.Len(t, r.Faults, len(fault.Kinds())-1)
+	assert.Len(t, r.Faults, int(fault.KindHeal)-2)
 }
 
 // An observed scenario reports everything that its tasks saw, in order.

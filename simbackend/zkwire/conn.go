@@ -91,7 +91,7 @@ func (c *conn) receive(m *ensemble.Message) {
 	case m.Result != nil && errors.Is(m.Result.Err, ensemble.ErrSessionMoved):
 		return // ZooKeeper hangs up in place of this answer.
 	case m.Kind == ensemble.Notify:
-		c.out.event(m.Event)
+		c.out.event(m)
 	default:
 		if c.guest && m.Kind == ensemble.Connect && m.Hello.SessionID != 0 {
 			c.guests.remember(m.Hello.SessionID, c.origin)

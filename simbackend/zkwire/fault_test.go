@@ -73,6 +73,20 @@ var effects = map[fault.Kind]func(victim){
 	fault.KindRestartServer:  func(v victim) { v.reconnects(fault.RestartServer(v.server)) },
 	fault.KindIsolate:        func(v victim) { v.readsStale(fault.Isolate(v.server)) },
 	fault.KindLag:            func(v victim) { v.readsStale(fault.Lag(v.server, time.Second)) },
+	fault.KindStallRequests:  func(v victim) { v.stalls(fault.StallRequests(v.server)) },
+	fault.KindThrottle: func(v victim) {
+		v.suffer(fault.Throttle("a"))
+		v.ErrorContains(v.create(), "-127")
+	},
+	fault.KindLimitTimeout: func(v victim) {
+		v.suffer(fault.LimitTimeout(v.server, 0, 20*time.Second))
+		v.reconnects(fault.DropConnection("a"))
+		v.Equal(20*time.Second, v.e.Sessions()[0].Timeout)
+	},
+	fault.KindStallPings: func(v victim) {
+		v.suffer(fault.StallPings(v.server).For(35 * time.Second))
+		v.await(zk.StateExpired, zk.StateHasSession)
+	},
 	fault.KindExpire: func(v victim) {
 		v.suffer(fault.Expire("a"))
 		v.await(zk.StateExpired, zk.StateHasSession)

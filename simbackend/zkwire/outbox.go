@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
 )
 
@@ -69,10 +68,10 @@ func (o *outbox) reply(r *request, m *ensemble.Message) {
 	o.add(func(e *encoder) { e.reply(r, m) })
 }
 
-func (o *outbox) event(event coord.Event) {
+func (o *outbox) event(m *ensemble.Message) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.events += o.add(func(e *encoder) { e.event(event) }); o.events > maxEvents {
+	if o.events += o.add(func(e *encoder) { e.event(m) }); o.events > maxEvents {
 		o.frames, o.events = nil, 0
 		o.closeWithin(0)
 	}

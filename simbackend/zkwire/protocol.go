@@ -1,7 +1,6 @@
 package zkwire
 
 import (
-	"crypto/rand"
 	"errors"
 
 	"github.com/paddock/paddock/coord"
@@ -90,6 +89,7 @@ var errorCodes = []struct {
 	{coord.ErrInvalidACL, -114},
 	{ensemble.ErrAuthFailed, -115},
 	{ensemble.ErrNoWatch, -121},
+	{ensemble.ErrThrottled, -127},
 }
 
 func codeOf(err error) errorCode {
@@ -102,17 +102,4 @@ func codeOf(err error) errorCode {
 		}
 	}
 	return codeSystem
-}
-
-// salt sets this process's session passwords apart. The ensemble's are the
-// same in every run, so a client that outlived one zksim could otherwise take
-// a stranger's session on the next.
-var salt = rand.Text()
-
-// salted also takes the salt off again.
-func salted(password [16]byte) [16]byte {
-	for i := range password {
-		password[i] ^= salt[i]
-	}
-	return password
 }

@@ -1,6 +1,7 @@
 package zkwire
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/paddock/paddock/coord"
@@ -13,13 +14,13 @@ func (e *encoder) header(xid int32, zxid int64, code errorCode) {
 	e.int32(int32(code))
 }
 
-func (e *encoder) event(event coord.Event) {
+func (e *encoder) event(m *ensemble.Message) {
 	const connected = 3
 	e.frame(func() {
-		e.header(xidEvent, -1, codeOK)
-		e.int32(eventTypes[event.Type])
+		e.header(xidEvent, cmp.Or(m.Cause, -1), codeOK)
+		e.int32(eventTypes[m.Event.Type])
 		e.int32(connected)
-		e.string(event.Path)
+		e.string(m.Event.Path)
 	})
 }
 
@@ -42,14 +43,10 @@ func (e *encoder) reply(r *request, m *ensemble.Message) {
 }
 
 func (e *encoder) handshake(hello *ensemble.Hello, readOnlyFlag bool) {
-	var password [16]byte
-	if hello.SessionID != 0 {
-		password = salted(hello.Password)
-	}
 	e.int32(0) // the protocol version
 	e.int32(int32(hello.Timeout.Milliseconds()))
 	e.int64(hello.SessionID)
-	e.bytes(password[:])
+	e.bytes(hello.Password[:])
 	if readOnlyFlag {
 		e.bool(false)
 	}

@@ -30,7 +30,7 @@ func decodeHandshake(d *decoder) *request {
 	d.int32() // ZooKeeper ignores the protocol version.
 	hello := &ensemble.Hello{LastZxid: d.int64(), Timeout: time.Duration(d.int32()) * time.Millisecond, SessionID: d.int64()}
 	if password := d.field(); len(password) == len(hello.Password) {
-		hello.Password = salted([16]byte(password))
+		hello.Password = [16]byte(password)
 	}
 	return &request{message: ensemble.Message{Kind: ensemble.Connect, Hello: hello}, readOnly: len(d.rest) > 0}
 }

@@ -30,6 +30,7 @@ var errClosed = fmt.Errorf("the zkwire server is closed: %w", coord.ErrClosed)
 type Server struct {
 	host     *host.Host
 	maxFrame int
+	version  string
 	traffic  []traffic // for each server
 	guests   guests
 
@@ -46,7 +47,7 @@ type traffic struct{ received, sent atomic.Int64 }
 func New(e *simbackend.Ensemble) *Server {
 	s := &Server{host: (*host.Host)(e), traffic: make([]traffic, e.Size())}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.host.View(func(w *ensemble.World) { s.maxFrame = w.MaxRequestSize })
+	s.host.View(func(w *ensemble.World) { s.maxFrame, s.version = w.MaxRequestSize, w.Version })
 	return s
 }
 

@@ -109,7 +109,8 @@ func (c *Cluster) start(t testing.TB, install zkproc.Install) (err error) {
 // Inject makes a fault happen, or arms it if it is aimed at a request. An
 // unknown client or server is [coord.ErrInvalid]. [fault.Pause],
 // [fault.SkewClock] and [fault.DriftClock] happen inside a client, out of a
-// proxy's reach, and are [errors.ErrUnsupported].
+// proxy's reach, and are [errors.ErrUnsupported]. So are those inside a server:
+// [fault.Throttle], [fault.LimitTimeout], [fault.StallPings] and [fault.StallRequests].
 //
 // The fault is in force when Inject returns. Healing or restarting a server
 // also waits until all the servers that are free of faults serve, provided that

@@ -18,10 +18,10 @@ type Client struct {
 	processes []Process
 	conns     []*Conn
 
-	partitioned, refused, paused, skewed, drifting span
-	offset                                         time.Duration
-	rate                                           float64
-	clock                                          clock
+	partitioned, refused, paused, skewed, drifting, throttled span
+	offset                                                    time.Duration
+	rate                                                      float64
+	clock                                                     clock
 }
 
 // A Process runs on a client, and is told of the faults that are not the network's.
@@ -128,4 +128,5 @@ func (w *World) refreshClient(c *Client) {
 	for _, p := range slices.Clone(c.processes) {
 		p.Changed()
 	}
+	w.tellObservers()
 }

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/paddock/paddock/simbackend/internal/tree"
 )
 
 // A Command is a request about the connection itself, which its server answers
-// without the leader. Paddock's own client needs none; other clients do.
+// without the leader.
 type Command interface{ run(*Conn) error }
 
 // How a command fails, besides [errors.ErrUnsupported].
@@ -31,12 +33,16 @@ func (a Authenticate) run(c *Conn) error {
 	case "ip": // It proves nothing that the server did not know.
 		return nil
 	case "digest":
-		if id := digestID(a.Credential); !slices.Contains(c.identities, id) {
-			c.identities = append(slices.Clip(c.identities), id)
-		}
+		c.identify(tree.Identity{Scheme: "digest", ID: digestID(a.Credential)})
 		return nil
 	}
 	return ErrAuthFailed
+}
+
+func (c *Conn) identify(id tree.Identity) {
+	if !slices.Contains(c.identities, id) {
+		c.identities = append(slices.Clip(c.identities), id)
+	}
 }
 
 // digestID hashes the whole credential, which need not have a colon.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/fifo"
 	"github.com/paddock/paddock/simbackend/internal/tree"
 )
 
@@ -12,52 +13,67 @@ import (
 type proposal struct {
 	conn    *Conn
 	request Message
-	shared  bool // some follower may have logged it
+	refusal error // from the check of its session
+	shared  bool  // some follower may have logged it
 }
 
 // propose passes a write to the server that c's server takes for the leader.
 func (w *World) propose(c *Conn, m *Message) {
 	l := c.server.leader
-	if m.Kind != Connect {
-		if err := w.claim(c); err != nil {
-			w.decide(c, m, Message{Result: &coord.Result{Err: err}}, l.applied)
-			return
-		}
+	var refusal error
+	if m.Kind == Request {
+		refusal = w.claim(c, m.Op)
 	}
-	if w.stalled || !w.hasQuorum(l) {
+	c.answer.state = proposed
+	if w.catching || !w.hasQuorum(l) {
 		_, inTouch := w.followers(l)
-		c.answer.state = proposed
-		l.proposals = append(l.proposals, proposal{c, *m, inTouch > 0})
+		l.proposals = append(l.proposals, proposal{c, *m, refusal, inTouch > 0})
 		return
 	}
-	w.commit(c, m)
+	w.commit(c, m, refusal)
 	w.replicate()
 }
 
 func (w *World) commitProposals(l *server) {
-	for !w.stalled && len(l.proposals) > 0 {
-		p := pop(&l.proposals)
-		w.commit(p.conn, &p.request)
+	for !w.catching && !l.cut && len(l.proposals) > 0 {
+		p := fifo.Pop(&l.proposals)
+		w.commit(p.conn, &p.request, p.refusal)
 	}
 }
 
 // commit gives a write its zxid, which it uses up even if it is refused.
-func (w *World) commit(c *Conn, m *Message) {
-	w.zxid++
+func (w *World) commit(c *Conn, m *Message, refusal error) {
+	zxid := w.zxid + 1
 	var reply Message
 	switch {
 	case m.Kind == Connect:
 		reply.Hello = w.openSession(c, m.Hello)
+	case refusal != nil:
+		reply = refuse(refusal)
 	case c.session.endedAt != 0:
-		reply.Result = &coord.Result{Err: coord.ErrSessionExpired}
+		reply = refuse(errEnded)
 	case m.Kind == End:
-		w.endSession(c.session)
+		if !w.endSession(c.session, zxid) {
+			return
+		}
 	default:
 		reply.Result = &coord.Result{}
-		txn := tree.Txn{Zxid: w.zxid, Time: w.wallClock(), Session: c.session.id, Identities: c.identities}
-		w.Tree.Write(txn, m.Op, reply.Result)
+		w.Tree.Write(tree.Txn{Zxid: zxid, Time: w.wallClock(), Session: c.session.id, Identities: c.identities}, m.Op, reply.Result)
+		if reply.Result.Err == nil && !w.commits(w.Tree.LoggedSize(zxid, m.Op), "a write", c.Client) {
+			w.Tree.Retract(zxid)
+			return
+		}
 	}
-	w.decide(c, m, reply, w.zxid)
+	w.zxid = zxid
+	w.decide(c, m, reply, zxid)
+}
+
+// refuse answers with an error, or with a hangup where a server would send nothing.
+func refuse(err error) Message {
+	if err == errEnded { //nolint:errorlint // Errors here are bare.
+		return Message{Kind: Hangup, Err: err}
+	}
+	return Message{Result: &coord.Result{Err: err}}
 }
 
 // replicate brings every server that can hear the leader up to date, and fires

@@ -2,6 +2,7 @@ package ensemble
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/paddock/paddock/coord"
@@ -20,7 +21,14 @@ type Config struct {
 	OutstandingLimit  int
 	MaxRequestSize    int
 	Seed              uint64
+	Version           string // Version38 or Version39, once NewConfig has checked it
 }
+
+// The releases of ZooKeeper that the simulator plays.
+const (
+	Version38 = "3.8.0"
+	Version39 = "3.9.3"
+)
 
 // NewConfig applies opts to ZooKeeper's defaults and checks the result.
 func NewConfig[Option ~func(*Config)](opts ...Option) (Config, error) {
@@ -36,6 +44,14 @@ func NewConfig[Option ~func(*Config)](opts ...Option) (Config, error) {
 	}
 	if c.MaxSessionTimeout == 0 {
 		c.MaxSessionTimeout = 20 * c.Tick
+	}
+	switch strings.TrimPrefix(strings.TrimSpace(c.Version), "v") {
+	case "", "3.8", Version38:
+		c.Version = Version38
+	case "3.9", Version39:
+		c.Version = Version39
+	default:
+		return c, fmt.Errorf("%w: Version is %q, and must be %s or %s", coord.ErrInvalid, c.Version, Version38, Version39)
 	}
 	const day = 24 * time.Hour
 	for _, err := range []error{

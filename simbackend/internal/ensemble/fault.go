@@ -91,15 +91,20 @@ func (w *World) strike(p *Pipe, f fault.Fault) {
 			}
 		}
 		w.deliver(p)
-	case f.Server != 0 && f.Kind != fault.KindHeal && f.Kind != fault.KindLag && op.Kind.IsWrite():
-		w.stalled = true
+	case f.Server != 0 && catchesWrite(f.Kind) && op.Kind.IsWrite():
+		w.catching = true
 		w.deliver(p)
-		w.stalled = false
+		w.catching = false
 		w.struck(f, op)
 		w.applyQuietly(f)
 	default:
 		w.apply(f)
 	}
+}
+
+// catchesWrite reports whether a fault on a server can cut a write off in flight.
+func catchesWrite(k fault.Kind) bool {
+	return k == fault.KindCrashServer || k == fault.KindRestartServer || k == fault.KindFreeze || k == fault.KindIsolate
 }
 
 func (w *World) struck(f fault.Fault, op *coord.Op) {
@@ -187,8 +192,10 @@ func (w *World) afflictClient(c *Client, f fault.Fault) {
 	case fault.KindDriftClock:
 		c.rate = f.Rate
 		w.last(&c.drifting, f.Duration, refresh)
+	case fault.KindThrottle:
+		w.last(&c.throttled, f.Duration, refresh)
 	case fault.KindHeal:
-		c.partitioned, c.refused, c.paused, c.skewed, c.drifting = span{}, span{}, span{}, span{}, span{}
+		c.partitioned, c.refused, c.paused, c.skewed, c.drifting, c.throttled = span{}, span{}, span{}, span{}, span{}, span{}
 		for _, conn := range c.conns {
 			conn.delayed = span{}
 		}
@@ -224,8 +231,16 @@ func (w *World) afflictServer(s *server, f fault.Fault) {
 		w.last(&s.isolated, f.Duration, w.reconcile)
 	case fault.KindLag:
 		w.last(&s.lagging, f.Duration, w.reconcile)
+	case fault.KindLimitTimeout:
+		s.minTimeout, s.maxTimeout, s.limited = f.MinTimeout, f.MaxTimeout, span{}
+		w.last(&s.limited, f.Duration, w.reconcile)
+	case fault.KindStallPings:
+		w.last(&s.pingless, f.Duration, w.reconcile)
+	case fault.KindStallRequests:
+		w.last(&s.stalled, f.Duration, w.reconcile)
 	case fault.KindHeal:
 		s.crashed, s.frozen, s.isolated, s.lagging = span{}, span{}, span{}, span{}
+		s.pingless, s.stalled, s.limited = span{}, span{}, span{}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/internal/renewal"
+	"github.com/paddock/paddock/simbackend/internal/tree"
 )
 
 // A Kind is a sort of message. An answer has the kind of its request.
@@ -40,12 +41,16 @@ type Message struct {
 	Op     *coord.Op // in the answer as well
 	Result *coord.Result
 	Event  coord.Event
-	Err    error
+	// Cause, from 3.9 on, is the write that fired a watch. It is zero for an
+	// event that a restored watch had missed.
+	Cause int64
+	Err   error
 
 	Command Command
 
 	arrives time.Duration
 	counted bool // by the armed faults
+	unheard bool // it came during a stall, and has yet to count as contact
 }
 
 // A Hello is either half of a handshake.
@@ -57,8 +62,8 @@ type Hello struct {
 	Timeout   time.Duration
 	// LastZxid is the latest write that the client has seen.
 	LastZxid int64
-	// Identities are the digest ids that the connection starts with.
-	Identities []string
+	// Identities are those that the connection starts with.
+	Identities []tree.Identity
 }
 
 // Upkeep reports whether the message only maintains a session.
@@ -71,6 +76,9 @@ func (m *Message) Upkeep() bool {
 
 // ErrSessionMoved answers a write on a connection that its session has left.
 var ErrSessionMoved = errors.New("the session moved to another server")
+
+// ErrThrottled answers a request that the server has not served.
+var ErrThrottled = errors.New("the server is overloaded and dropped the request")
 
 // Why a server's side of a connection ends.
 var (

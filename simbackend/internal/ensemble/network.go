@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/fifo"
+	"github.com/paddock/paddock/simbackend/internal/tree"
 )
 
 // A Conn is one connection from a client to a server.
@@ -28,7 +30,8 @@ type Conn struct {
 
 	// The rest is the server's.
 	session    *session
-	identities []string
+	timeout    time.Duration // as granted in its handshake
+	identities []tree.Identity
 	inbox      []Message // read, and not yet answered
 	answer     answer    // to the head of the inbox
 	waiting    bool      // on the server's waiting list
@@ -109,20 +112,6 @@ func remove[T comparable](list []T, item T) []T {
 	return list
 }
 
-// pop removes the head of a queue. An emptied queue keeps its memory.
-func pop[T any](queue *[]T) T {
-	var zero T
-	q := *queue
-	head := q[0]
-	q[0] = zero
-	if len(q) == 1 {
-		*queue = q[:0]
-	} else {
-		*queue = q[1:]
-	}
-	return head
-}
-
 func (w *World) push(p *Pipe, m Message) {
 	m.arrives = w.now + w.Latency
 	p.queue = append(p.queue, m)
@@ -187,7 +176,7 @@ func (w *World) Deliver(p *Pipe) {
 }
 
 func (w *World) deliver(p *Pipe) {
-	c, m := p.Conn, pop(&p.queue)
+	c, m := p.Conn, fifo.Pop(&p.queue)
 	w.ready, p.ready = remove(w.ready, p), false
 	if p.IsUp() {
 		w.arrive(c, m)
@@ -228,8 +217,10 @@ func (w *World) hangUp(c *Conn, why error) {
 	w.tell(c, Message{Kind: Hangup, Err: why})
 	c.closed = true
 	w.empty(&c.Up)
-	// A write that is on its way to the leader cannot be called back.
-	c.inbox = c.inbox[:min(len(c.inbox), 1)]
+	if len(c.inbox) > 0 { // What the server has read, it goes on to serve.
+		c.leaveBehind()
+		w.retry = true
+	}
 	delete(c.server.conns, c)
 	c.server.unwatchAll(c)
 	if c.session != nil {

@@ -24,6 +24,9 @@ type server struct {
 	applied int64
 
 	crashed, frozen, isolated, lagging span
+	pingless, stalled, limited         span
+	minTimeout, maxTimeout             time.Duration // while it is limited
+	ruined                             bool          // it cannot read its log
 	// cut is set when the peers gave a frozen server up. It learns of that only
 	// some time after it thaws.
 	cut    bool
@@ -117,7 +120,7 @@ func (w *World) Whole() bool {
 // reconcile follows every change to the servers or the links between them.
 func (w *World) reconcile() {
 	for _, s := range w.servers {
-		if s.role == down && !s.crashed.on(w) {
+		if s.role == down && !s.crashed.on(w) && !s.ruined {
 			w.note("server %d starts again", s.id)
 			s.role = looking
 		}
@@ -144,6 +147,7 @@ func (w *World) reconcile() {
 		}
 	}
 	w.retry = true
+	w.tellObservers()
 }
 
 // watchQuorum times how long a server goes on without its quorum. Silence
@@ -176,7 +180,8 @@ func (w *World) stopServing(s *server, next role) {
 	if s == w.leader {
 		w.depose()
 	}
-	s.role, s.cut, s.lagging = next, false, span{}
+	s.role, s.cut = next, false
+	s.lagging, s.pingless, s.stalled = span{}, span{}, span{}
 	for _, c := range slices.SortedFunc(maps.Keys(s.conns), byAge) {
 		if next == down {
 			w.reset(c, errReset)
@@ -239,7 +244,7 @@ func (w *World) adoptOrphans(winner *server) {
 	}
 	for _, p := range w.orphans[:w.Choose(nil, logged+1)] {
 		w.note("a write that was in flight has survived the election")
-		w.commit(p.conn, &p.request)
+		w.commit(p.conn, &p.request, p.refusal)
 	}
 	w.orphans = nil
 }
@@ -255,7 +260,7 @@ func (w *World) install(leader *server, members []*server) {
 	leader.role = leading
 	for _, s := range w.sessions {
 		s.owner = nil
-		w.extend(s)
+		w.extend(s, s.loggedTimeout)
 	}
 }
 

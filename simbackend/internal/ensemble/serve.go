@@ -3,6 +3,7 @@ package ensemble
 import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/fifo"
 )
 
 // answer is a reply that waits until its server has applied a write.
@@ -40,6 +41,8 @@ func (w *World) arrive(c *Conn, m Message) {
 		return
 	case m.Kind == Connect:
 		s.conns[c] = struct{}{}
+	case s.stalled.on(w):
+		m.unheard = true
 	case m.Kind != Hangup:
 		w.touch(c)
 	}
@@ -66,7 +69,7 @@ func (w *World) finishService(s *server) {
 	if len(s.backlog) == 0 || s.frozen.on(w) {
 		return
 	}
-	if next := pop(&s.backlog); !next.conn.closed {
+	if next := fifo.Pop(&s.backlog); !next.conn.closed || next.request.Kind != Connect {
 		w.accept(next.conn, next.request)
 	}
 	w.scheduleService(s)
@@ -87,7 +90,9 @@ func (w *World) accept(c *Conn, m Message) {
 		w.hangUp(c, nil)
 		return
 	}
-	c.inbox = append(c.inbox, m)
+	if c.inbox = append(c.inbox, m); c.closed {
+		c.leaveBehind()
+	}
 	if !c.waiting {
 		w.serve(c)
 	}
@@ -100,13 +105,14 @@ func (w *World) serve(c *Conn) {
 		if c.answer.state == unanswered {
 			w.handle(c, &c.inbox[0])
 		}
-		if c.answer.state != decided || c.answer.after > s.applied {
+		if c.answer.state != decided || (c.answer.after > s.applied && !c.closed) {
 			break
 		}
-		pop(&c.inbox)
+		fifo.Pop(&c.inbox)
 		reply := c.answer.Message
 		c.answer = answer{}
 		w.reply(c, reply)
+		w.retry = w.retry || c.closed // The session's next connection may be waiting for this.
 	}
 	ending := !c.closed && c.session != nil && c.session.endedAt != 0
 	if ending && c.session.endedAt <= s.applied && !s.frozen.on(w) {
@@ -156,30 +162,62 @@ func (w *World) decide(c *Conn, request *Message, reply Message, after int64) {
 	}
 }
 
-// handle decides a request or proposes it, unless it has to wait for the leader.
+// handle decides a request or proposes it, unless it has to wait.
 func (w *World) handle(c *Conn, m *Message) {
 	s := c.server
 	switch {
 	case m.Kind == Connect:
 		w.greet(c, m)
+		return
 	case c.session == nil:
 		w.decide(c, m, Message{Kind: Hangup, Err: errReset}, 0)
+		return
+	case s.stalled.on(w) || c.session.queuedBefore(c):
+		return
+	case m.unheard:
+		m.unheard = false
+		w.touch(c)
+	}
+	// A leader checks the session on its own clients' reads and pings too.
+	moved := s == w.leader && c.session.owner != s
+	switch {
+	case m.Kind == Request && c.Client.throttled.on(w):
+		w.decide(c, m, refuse(ErrThrottled), 0)
+	case m.Kind == Request && m.Op.Kind == coord.OpSync:
+		w.sync(c, m)
+	case m.Kind == End, m.Kind == Request && m.Op.Kind.IsWrite():
+		if w.inTouch(s) {
+			w.propose(c, m)
+		}
+	case moved:
+		w.decide(c, m, Message{Kind: Hangup, Err: ErrSessionMoved}, 0)
 	case m.Kind == Ping:
 		w.decide(c, m, Message{}, 0)
 	case m.Kind == Control:
 		w.decide(c, m, Message{Err: m.Command.run(c)}, 0)
-	case m.Kind == Request && !m.Op.Kind.IsWrite() && m.Op.Kind != coord.OpSync:
-		r := &coord.Result{}
-		w.Tree.Read(s.applied, c.identities, m.Op, r)
-		s.watch(c, m.Op, r.Err)
-		w.decide(c, m, Message{Result: r}, 0)
-	case !w.inTouch(s):
-	case m.Kind == Request && m.Op.Kind == coord.OpSync:
-		// It needs no quorum, which is why a deposed leader answers it.
-		if len(s.leader.proposals) == 0 {
-			w.decide(c, m, Message{Result: &coord.Result{Err: w.claim(c)}}, s.leader.applied)
-		}
+	case m.Op.Kind == coord.OpWatch:
+		persist(c, m.Op)
+		w.decide(c, m, Message{Result: &coord.Result{}}, 0)
 	default:
-		w.propose(c, m)
+		r := &coord.Result{}
+		w.read(c, m.Op, r)
+		w.decide(c, m, Message{Result: r}, 0)
+	}
+}
+
+func (w *World) read(c *Conn, op *coord.Op, r *coord.Result) {
+	s := c.server
+	if op.Kind == coord.OpExists && w.Version == Version39 && !w.Tree.Readable(s.applied, c.identities, op.Path) {
+		r.Err = coord.ErrNoAuth
+		return
+	}
+	w.Tree.Read(s.applied, c.identities, op, r)
+	s.watch(c, op, r.Err)
+}
+
+// sync needs no quorum, which is why a deposed leader answers it.
+func (w *World) sync(c *Conn, m *Message) {
+	if s := c.server; w.inTouch(s) && len(s.leader.proposals) == 0 {
+		w.decide(c, m, refuse(w.claim(c, m.Op)), s.leader.applied)
 	}
 }

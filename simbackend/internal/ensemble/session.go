@@ -1,6 +1,7 @@
 package ensemble
 
 import (
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -10,23 +11,45 @@ import (
 )
 
 type session struct {
-	id        int64
-	client    *Client
-	timeout   time.Duration
-	expiresAt time.Duration
-	expiry    *Timer
-	overdue   bool    // it lapsed while there was no quorum to expire it
-	condemned bool    // a fault expired it, and no new leader reprieves it
-	owner     *server // the only server whose writes for it the leader accepts
-	conns     []*Conn
-	endedAt   int64 // the zxid of its end, or 0
+	id       int64
+	client   *Client
+	password [16]byte
+	timeout  time.Duration // the latest that was granted
+	// loggedTimeout is the first that was granted, and the only one that a new leader knows.
+	loggedTimeout time.Duration
+	expiresAt     time.Duration
+	expiry        *Timer
+	overdue       bool    // it has lapsed, and its end waits for a quorum or in a stalled queue
+	condemned     bool    // a fault expired it, and no new leader reprieves it
+	owner         *server // the only server whose writes for it the leader accepts
+	conns         []*Conn
+	left          []*Conn // closed, with requests that their servers have yet to serve
+	endedAt       int64   // the zxid of its end, or 0
 }
 
-// password guards against mistakes, not against attackers.
-func (s *session) password() (p [16]byte) {
-	binary.BigEndian.PutUint64(p[:], uint64(s.id)*0x9e3779b97f4a7c15)
-	binary.BigEndian.PutUint64(p[8:], ^uint64(s.id))
+// password guards against mistakes, not against attackers. Session ids repeat
+// from one ensemble to the next, so it depends on the start time: a client that
+// outlives one cannot take a stranger's session on the next, and yet runs in
+// virtual time are all the same.
+func (w *World) password(session int64) (p [16]byte) {
+	binary.BigEndian.PutUint64(p[:], uint64(session)*0x9e3779b97f4a7c15)
+	binary.BigEndian.PutUint64(p[8:], uint64(w.start.UnixNano()))
 	return p
+}
+
+// leaveBehind notes that a closed connection has requests that are not served yet.
+func (c *Conn) leaveBehind() {
+	if s := c.session; s != nil && !slices.Contains(s.left, c) {
+		s.left = append(slices.DeleteFunc(s.left, func(old *Conn) bool { return len(old.inbox) == 0 }), c)
+	}
+}
+
+// queuedBefore reports whether c's server still holds requests from an earlier
+// connection of the session, which may be nil. A server has one queue for both.
+func (s *session) queuedBefore(c *Conn) bool {
+	return s != nil && slices.ContainsFunc(s.left, func(old *Conn) bool {
+		return old.server == c.server && old.id < c.id && len(old.inbox) > 0
+	})
 }
 
 func (w *World) greet(c *Conn, m *Message) {
@@ -37,13 +60,14 @@ func (w *World) greet(c *Conn, m *Message) {
 	case hello.LastZxid > s.applied:
 		w.decide(c, m, Message{Kind: Hangup, Err: errBehind}, 0)
 	case hello.SessionID != 0:
-		// It does this before it asks the leader. Otherwise a write that was held
-		// up on the old connection could follow the handshake, and land late.
+		// It does this before it asks the leader, so a write that is still on its
+		// way to the old connection never lands. One that it has read does, and
+		// before the handshake unless its queue has stalled.
 		w.dropReplaced(s, hello.SessionID)
-		if w.inTouch(s) {
+		if w.inTouch(s) && (s.stalled.on(w) || !w.sessions[hello.SessionID].queuedBefore(c)) {
 			w.decide(c, m, Message{Hello: w.resumeSession(c, hello)}, 0)
 		}
-	case w.inTouch(s):
+	case w.inTouch(s) && !s.stalled.on(w):
 		w.propose(c, m)
 	}
 }
@@ -59,13 +83,25 @@ func (w *World) dropReplaced(s *server, sessionID int64) {
 	}
 }
 
-func (w *World) negotiate(asked time.Duration) time.Duration {
-	return min(max(asked, w.MinSessionTimeout), w.MaxSessionTimeout).Truncate(time.Millisecond)
+// TimeoutLimits returns the range into which a server clamps session timeouts.
+func (w *World) TimeoutLimits(server int) (least, most time.Duration) {
+	s := w.servers[server-1]
+	if !s.limited.on(w) {
+		return w.MinSessionTimeout, w.MaxSessionTimeout
+	}
+	most = cmp.Or(s.maxTimeout, max(w.MaxSessionTimeout, s.minTimeout))
+	return cmp.Or(s.minTimeout, min(w.MinSessionTimeout, most)), most
+}
+
+func (w *World) negotiate(s *server, asked time.Duration) time.Duration {
+	least, most := w.TimeoutLimits(s.id)
+	return min(max(asked, least), most).Truncate(time.Millisecond)
 }
 
 func (w *World) openSession(c *Conn, hello *Hello) *Hello {
 	w.lastSession++
-	s := &session{id: 1<<56 | w.lastSession, client: c.Client}
+	s := &session{id: 1<<56 | w.lastSession, client: c.Client, loggedTimeout: w.negotiate(c.server, hello.Timeout)}
+	s.password = w.password(s.id)
 	s.expiry = w.NewTimer(func() { w.expireIfDue(s) })
 	w.sessions[s.id] = s
 	return w.attach(c, s, hello, true)
@@ -77,7 +113,7 @@ func (w *World) resumeSession(c *Conn, hello *Hello) *Hello {
 		return &Hello{}
 	}
 	current := c.server.leader == w.leader
-	if hello.Password != s.password() || (current && s.overdue) {
+	if hello.Password != s.password || (current && s.overdue) {
 		return &Hello{}
 	}
 	return w.attach(c, s, hello, current)
@@ -86,34 +122,42 @@ func (w *World) resumeSession(c *Conn, hello *Hello) *Hello {
 // attach joins a connection to a session. What a deposed leader does to the
 // session does not count.
 func (w *World) attach(c *Conn, s *session, hello *Hello, counts bool) *Hello {
-	timeout := w.negotiate(hello.Timeout)
-	c.session, c.identities = s, hello.Identities
+	timeout := w.negotiate(c.server, hello.Timeout)
+	c.session, c.timeout, c.identities = s, timeout, hello.Identities
 	if !c.closed {
 		s.conns = append(s.conns, c)
 	}
 	if counts {
 		s.owner, s.timeout = c.server, timeout
-		w.extend(s)
+		w.extend(s, timeout)
 	}
-	return &Hello{SessionID: s.id, Password: s.password(), Timeout: timeout}
+	return &Hello{SessionID: s.id, Password: s.password, Timeout: timeout}
 }
 
-// claim is the leader's check that a connection may still act for its session.
-// It keeps a write that was held up on an old connection from landing late.
-func (w *World) claim(c *Conn) error {
-	switch s := c.session; {
-	case c.server.leader != w.leader:
-	case s.endedAt != 0 || s.overdue:
+// claim is the leader's check that a server may still act for a session, which
+// keeps a write that was held up on another server from landing late. It is made
+// for each operation, so an empty multi escapes it, and a follower's sync is
+// answered whatever it finds.
+func (w *World) claim(c *Conn, op *coord.Op) error {
+	if c.server.leader != w.leader {
+		return nil
+	}
+	s := c.session
+	checked := (op.Kind != coord.OpMulti || len(op.Ops) > 0) && (op.Kind != coord.OpSync || c.server == w.leader)
+	switch {
+	case checked && (s.endedAt != 0 || s.overdue):
 		return coord.ErrSessionExpired
-	case s.owner != c.server:
+	case checked && s.owner != c.server:
 		return ErrSessionMoved
+	case s.endedAt != 0 || (s.overdue && !w.leader.stalled.on(w)):
+		return errEnded // The session's end comes first, and takes the connection with it.
 	}
 	return nil
 }
 
 // extend gives a session a full timeout, rounded up to the tick grid.
-func (w *World) extend(s *session) {
-	s.expiresAt, s.overdue = nextMultiple(w.now+s.timeout, w.Tick), false
+func (w *World) extend(s *session, timeout time.Duration) {
+	s.expiresAt, s.overdue = nextMultiple(w.now+timeout, w.Tick), false
 	s.expiry.setBy(s.expiresAt)
 }
 
@@ -122,27 +166,27 @@ func (w *World) touch(c *Conn) {
 	switch s := c.server; {
 	case c.session == nil:
 	case s == w.leader:
-		w.heard(c.session)
+		w.heard(c)
 	case s.role == following && !c.touched:
 		c.touched, s.touched = true, append(s.touched, c)
 		s.report.setBy(nextMultiple(w.now, w.Tick/2))
 	}
 }
 
-func (w *World) heard(s *session) {
-	if s.endedAt == 0 && !s.overdue {
-		w.extend(s)
+func (w *World) heard(c *Conn) {
+	if s := c.session; s.endedAt == 0 && !s.overdue {
+		w.extend(s, c.timeout)
 	}
 }
 
 func (w *World) reportTouches(s *server) {
-	if s.report.index >= 0 || s.role != following || !w.inTouch(s) {
+	if s.report.index >= 0 || s.role != following || !w.inTouch(s) || s.pingless.on(w) || s.leader.pingless.on(w) {
 		return
 	}
 	for _, c := range s.touched {
 		c.touched = false
 		if s.leader == w.leader {
-			w.heard(c.session)
+			w.heard(c)
 		}
 	}
 	clear(s.touched)
@@ -153,17 +197,17 @@ func (w *World) expireIfDue(s *session) {
 	switch {
 	case w.now < s.expiresAt:
 		s.expiry.Set(s.expiresAt)
-	case !w.hasQuorum(w.leader):
+	case !w.hasQuorum(w.leader) || w.leader.stalled.on(w):
 		s.overdue = true
 	default:
 		w.expire(s)
 	}
 }
 
-// resumeExpiry expires what lapsed while a leader waited for its quorum to return.
+// resumeExpiry expires what lapsed while the leader waited for its quorum or its queue.
 func (w *World) resumeExpiry() {
 	for _, id := range slices.Sorted(maps.Keys(w.sessions)) {
-		if s := w.sessions[id]; s.overdue || s.condemned {
+		if s := w.sessions[id]; !w.leader.cut && (s.condemned || (s.overdue && !w.leader.stalled.on(w))) {
 			w.expire(s)
 		}
 	}
@@ -177,21 +221,27 @@ func (w *World) expire(s *session) {
 			w.note("the ensemble expires the session of %q", s.client.Name)
 		}
 	}
+	if !w.endSession(s, w.zxid+1) {
+		return
+	}
 	w.zxid++
-	w.endSession(s)
 	w.replicate()
 }
 
-// endSession removes a session under the current zxid. Each server drops the
-// session's connection when it applies that write.
-func (w *World) endSession(s *session) {
-	s.endedAt = w.zxid
+// endSession removes a session under zxid, and reports whether that commits.
+// Each server drops the session's connection when it applies that write.
+func (w *World) endSession(s *session, zxid int64) bool {
+	if !w.commits(w.Tree.ClosingSize(s.id), "the end of the session", s.client) {
+		return false
+	}
+	s.endedAt = zxid
 	s.expiry.Stop()
 	delete(w.sessions, s.id)
-	w.Tree.EndSession(w.zxid, s.id)
+	w.Tree.EndSession(zxid, s.id)
 	for _, c := range s.conns {
 		c.wait()
 	}
+	return true
 }
 
 // A SessionStatus describes a session that the servers hold to be live.

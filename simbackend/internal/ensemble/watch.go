@@ -33,11 +33,14 @@ func (s *server) watch(c *Conn, op *coord.Op, err error) {
 	}
 }
 
-// addWatch replaces the mode of a watch that c already has. So, as in ZooKeeper
-// before 3.9, a watched read makes a persistent watch on its path a one-shot.
+// addWatch adds to the modes of a watch that c already has. Before 3.9 it
+// replaces them, so a watched read makes a persistent watch on its path a one-shot.
 func (s *server) addWatch(c *Conn, key watchKey, mode WatchMode) {
 	old, had := c.watches[key]
-	if (had && old == mode) || c.closed {
+	if c.world.Version == Version39 {
+		mode |= old
+	}
+	if old == mode || c.closed {
 		return
 	}
 	if c.watches == nil {
@@ -50,20 +53,24 @@ func (s *server) addWatch(c *Conn, key watchKey, mode WatchMode) {
 	}
 }
 
-// unwatch reports whether c had the watch.
-func (s *server) unwatch(c *Conn, key watchKey) bool {
-	mode, had := c.watches[key]
+// unwatch takes modes from a watch, and reports whether c had any of them.
+func (s *server) unwatch(c *Conn, key watchKey, modes WatchMode) bool {
+	had := c.watches[key]
+	s.recursive -= (had & modes).recursions()
+	if rest := had &^ modes; rest != 0 {
+		c.watches[key] = rest
+		return had != rest
+	}
 	delete(c.watches, key)
-	s.recursive -= mode.recursions()
 	if s.watches[key] = remove(s.watches[key], c); len(s.watches[key]) == 0 {
 		delete(s.watches, key)
 	}
-	return had
+	return had != 0
 }
 
 func (s *server) unwatchAll(c *Conn) {
 	for key := range c.watches {
-		s.unwatch(c, key)
+		s.unwatch(c, key, AnyMode)
 	}
 	c.watches = nil
 }
@@ -74,9 +81,10 @@ func (s *server) take(key watchKey, event coord.EventType) []*Conn {
 	conns := s.watches[key]
 	delete(s.watches, key)
 	for _, c := range conns {
-		if c.watches[key] == oneShot {
+		if lasting := c.watches[key] &^ oneShot; lasting == 0 {
 			delete(c.watches, key)
 		} else {
+			c.watches[key] = lasting
 			s.watches[key] = append(s.watches[key], c)
 		}
 	}
@@ -96,10 +104,14 @@ func (w *World) trigger(s *server, change *tree.Change) {
 	if change.Event == coord.EventChildrenChanged || change.Event == coord.EventDeleted {
 		conns = append(conns, s.take(watchKey{change.Path, childWatch}, change.Event)...)
 	}
+	m := Message{Kind: Notify, Event: coord.Event{Type: change.Event, Path: change.Path}}
+	if w.Version == Version39 {
+		m.Cause = change.Zxid
+	}
 	slices.SortFunc(conns, byAge)
 	for _, c := range slices.Compact(conns) {
 		if tree.Permits(change.ACL, coord.PermRead, c.identities) {
-			w.tell(c, Message{Kind: Notify, Event: coord.Event{Type: change.Event, Path: change.Path}})
+			w.tell(c, m)
 		}
 	}
 }

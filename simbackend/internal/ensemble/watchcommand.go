@@ -1,25 +1,27 @@
 package ensemble
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/paddock/paddock/coord"
 )
 
-// A WatchMode says how long a watch lasts and how far it sees.
+// A WatchMode says how long a watch lasts and how far it sees. Modes are bits.
 type WatchMode uint8
 
 // The modes. A Recursive watch is persistent too. It sees every node below its
 // own, and so is not told when a list of children changes.
 const (
-	oneShot WatchMode = iota
+	oneShot WatchMode = 1 << iota
 	Persistent
 	Recursive
+	AnyMode = oneShot | Persistent | Recursive
 )
 
 func (m WatchMode) recursions() int {
-	if m == Recursive {
+	if m&Recursive != 0 {
 		return 1
 	}
 	return 0
@@ -33,7 +35,7 @@ func (s *server) recurse(conns []*Conn, key watchKey, event coord.EventType) []*
 	for len(key.path) > 1 {
 		key.path = key.path[:max(strings.LastIndexByte(key.path, '/'), 1)]
 		for _, c := range s.watches[key] {
-			if c.watches[key] == Recursive {
+			if c.watches[key]&Recursive != 0 {
 				conns = append(conns, c)
 			}
 		}
@@ -49,8 +51,22 @@ type AddWatch struct {
 
 func (a AddWatch) run(c *Conn) error { //nolint:unparam // It implements Command.
 	c.server.addWatch(c, watchKey{a.Path, dataWatch}, a.Mode)
-	c.server.addWatch(c, watchKey{a.Path, childWatch}, a.Mode)
+	if a.Mode != Recursive || c.world.Version == Version38 {
+		c.server.addWatch(c, watchKey{a.Path, childWatch}, a.Mode)
+	}
 	return nil
+}
+
+// persist serves a [coord.OpWatch], which adds a watch or removes all on its path.
+func persist(c *Conn, op *coord.Op) {
+	switch {
+	case !op.Watch:
+		_ = RemoveWatches{Path: op.Path, Data: true, Children: true, Modes: AnyMode}.run(c) // There may be none.
+	case op.Recursive:
+		_ = AddWatch{op.Path, Recursive}.run(c)
+	default:
+		_ = AddWatch{op.Path, Persistent}.run(c)
+	}
 }
 
 // SetWatches restores the watches of an earlier connection. A one-shot watch
@@ -105,30 +121,37 @@ func (sw *SetWatches) missed(exists bool, changedAt int64, change coord.EventTyp
 	return 0
 }
 
-// RemoveWatches removes the connection's watches on a node, on its children,
-// or both, whatever their mode.
+// RemoveWatches removes the connection's watches on a node, on its children, or both.
 type RemoveWatches struct {
 	Path           string
 	Data, Children bool
+	// Modes is zero for one-shot watches. Before 3.9 every mode is meant.
+	Modes WatchMode
 }
 
 func (r RemoveWatches) run(c *Conn) error {
-	return r.each(func(key watchKey) bool { return c.server.unwatch(c, key) })
+	return r.each(c, func(key watchKey, modes WatchMode) bool { return c.server.unwatch(c, key, modes) })
 }
 
-func (r RemoveWatches) each(found func(watchKey) bool) error {
-	data := r.Data && found(watchKey{r.Path, dataWatch})
-	children := r.Children && found(watchKey{r.Path, childWatch})
+func (r RemoveWatches) each(c *Conn, found func(watchKey, WatchMode) bool) error {
+	modes := cmp.Or(r.Modes, oneShot)
+	if c.world.Version == Version38 {
+		modes = AnyMode
+	}
+	data := r.Data && found(watchKey{r.Path, dataWatch}, modes)
+	children := r.Children && found(watchKey{r.Path, childWatch}, modes)
 	if !data && !children {
 		return ErrNoWatch
 	}
 	return nil
 }
 
-// CheckWatches asks whether there is a watch to remove. As in ZooKeeper 3.8,
-// that of any connection to the server counts.
+// CheckWatches asks whether there is a watch to remove. Before 3.9, that of any
+// connection to the server counts.
 type CheckWatches RemoveWatches
 
 func (r CheckWatches) run(c *Conn) error {
-	return RemoveWatches(r).each(func(key watchKey) bool { return len(c.server.watches[key]) > 0 })
+	return RemoveWatches(r).each(c, func(key watchKey, modes WatchMode) bool {
+		return c.watches[key]&modes != 0 || (c.world.Version == Version38 && len(c.server.watches[key]) > 0)
+	})
 }

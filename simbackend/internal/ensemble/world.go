@@ -27,7 +27,7 @@ type World struct {
 	// Narrator, if set, is told what happens.
 	Narrator Narrator
 	// Fired counts the faults that have struck, by kind.
-	Fired [fault.KindHeal + 1]int
+	Fired [fault.KindStallRequests + 1]int
 
 	choose func(client *Client, n int) int
 	start  time.Time
@@ -42,7 +42,7 @@ type World struct {
 	author   *server    // that leader
 	election *Timer
 	sweeper  *Timer
-	stalled  bool // commits wait: a fault is about to catch one in flight
+	catching bool // commits wait: a fault is about to catch one in flight
 	retry    bool // a waiting connection may be able to go on
 
 	sessions    map[int64]*session
@@ -52,6 +52,8 @@ type World struct {
 	lastClient  int
 	ready       []*Pipe
 	armed       []*armedFault
+	ruin        error
+	observers   []Observer
 }
 
 // A Narrator describes a run to a person.
@@ -63,6 +65,22 @@ type Narrator interface {
 	Struck(f fault.Fault, leader bool, caught *coord.Op)
 	// Noted is told of whatever else the servers do.
 	Noted(description string)
+}
+
+// An Observer is told when a server may have stopped or started, or a client
+// may have begun or ceased to be refused. It must not change the world.
+type Observer interface{ Observe(*World) }
+
+// AddObserver adds an observer, and RemoveObserver removes it.
+func (w *World) AddObserver(o Observer) { w.observers = append(w.observers, o) }
+
+// RemoveObserver is described at [World.AddObserver].
+func (w *World) RemoveObserver(o Observer) { w.observers = remove(w.observers, o) }
+
+func (w *World) tellObservers() {
+	for _, o := range w.observers {
+		o.Observe(w)
+	}
 }
 
 // New returns a serving ensemble whose clock reads start. choose returns a
@@ -127,8 +145,12 @@ func (w *World) settle() {
 	assert(w.leader == nil || w.leader.applied == w.zxid, "the leader is behind the log")
 }
 
-// Check holds the whole tree to its invariants, which takes longer than a step may.
+// Check holds the whole tree to its invariants, which takes longer than a step
+// may. It also reports a [World.Ruin].
 func (w *World) Check() error {
+	if w.ruin != nil {
+		return w.ruin
+	}
 	return w.Tree.Check(w.zxid, func(id int64) bool { return w.sessions[id] != nil })
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/internal/tree"
 )
 
 // backend implements [driver.Backend] over the world's network. The driver
@@ -13,21 +14,21 @@ import (
 type backend struct {
 	process    *Process
 	servers    []int
-	identities []string
+	identities []tree.Identity
 	password   [16]byte
 	lastZxid   int64
 }
 
 func newBackend(p *Process, servers []int, cfg *coord.Config) *backend {
-	b := &backend{process: p, servers: slices.Clone(servers)}
+	b := &backend{process: p, servers: slices.Clone(servers), identities: []tree.Identity{{Scheme: "ip", ID: "127.0.0.1"}}}
 	if n := p.host.world.Servers; servers == nil {
-		// Each client's list starts one further on, so that the dullest choice spreads them out.
+		// Each client's list starts one further on, so that the default choice spreads them out.
 		for i := range n {
 			b.servers = append(b.servers, (p.Client.Index+i)%n+1)
 		}
 	}
 	for _, c := range cfg.Credentials {
-		if id := coord.DigestACL(0, c.User, c.Password()).ID; !slices.Contains(b.identities, id) {
+		if id := (tree.Identity{Scheme: "digest", ID: coord.DigestACL(0, c.User, c.Password()).ID}); !slices.Contains(b.identities, id) {
 			b.identities = append(b.identities, id)
 		}
 	}
@@ -64,6 +65,7 @@ func (b *backend) receive(link *driver.Link, m *ensemble.Message) {
 		link.Connected(m.Hello.SessionID, m.Hello.Timeout)
 	case ensemble.Request:
 		if m.Result.Err != ensemble.ErrSessionMoved { //nolint:errorlint // It is bare, and a hangup follows it.
+			link.Applied(m.Zxid)
 			link.Replied(m.Result)
 		}
 	case ensemble.Notify:
@@ -90,3 +92,8 @@ type conn struct{ *ensemble.Conn }
 
 func (c conn) Send(op *coord.Op) { c.Conn.Send(ensemble.Message{Kind: ensemble.Request, Op: op}) }
 func (c conn) EndSession()       { c.Conn.Send(ensemble.Message{Kind: ensemble.End}) }
+
+// Rewatch implements [driver.Rewatcher].
+func (c conn) Rewatch(since int64, data, children []string) {
+	c.Conn.Send(ensemble.Message{Kind: ensemble.Control, Command: &ensemble.SetWatches{Since: since, Data: data, Children: children}})
+}

@@ -70,7 +70,7 @@ func (t *Tree) childrenAsOf(zxid int64, path string) []string {
 
 // Read answers a get, exists, children or getacl as of zxid. The error in the
 // result is bare, and the slices are the caller's.
-func (t *Tree) Read(zxid int64, identities []string, op *coord.Op, r *coord.Result) {
+func (t *Tree) Read(zxid int64, identities []Identity, op *coord.Op, r *coord.Result) {
 	path := cmp.Or(op.Path, "/")
 	n := t.asOf(zxid, path)
 	needs := coord.PermRead
@@ -107,3 +107,9 @@ func (t *Tree) Inspect(path string) (data []byte, stat coord.Stat, acl []coord.A
 
 // Has reports whether a node exists now.
 func (t *Tree) Has(path string) bool { return t.nodes[path] != nil }
+
+// Readable reports whether a node is absent as of zxid, or may be read.
+func (t *Tree) Readable(zxid int64, identities []Identity, path string) bool {
+	n := t.asOf(zxid, cmp.Or(path, "/"))
+	return n == nil || Permits(n.acl, coord.PermRead, identities)
+}

@@ -15,8 +15,8 @@ type Txn struct {
 	Zxid    int64
 	Time    time.Time
 	Session int64
-	// Identities are the digest ids of the connection.
-	Identities []string
+	// Identities are those of the connection.
+	Identities []Identity
 }
 
 // Write applies op whole or not at all. It keeps op's data. The error in the

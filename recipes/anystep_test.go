@@ -17,6 +17,14 @@ import (
 
 func onlyErr[T any](_ T, err error) error { return err }
 
+// except returns err unless it is the one expected.
+func except(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
+
 func untilErr[T any](seq iter.Seq2[T, error]) error {
 	for _, err := range seq {
 		if err != nil {

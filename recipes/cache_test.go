@@ -3,7 +3,6 @@ package recipes_test
 import (
 	"context"
 	"fmt"
-	"maps"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -24,6 +23,17 @@ func (w *world) cache(c coord.Coordinator, scope recipes.CacheScope) *recipes.Ca
 	begin(w, cache.Run)
 	require.NoError(w.t, cache.Ready(w.ctx))
 	return cache
+}
+
+// cached returns the paths that a cache holds at path and below.
+func cached(cache *recipes.Cache, path string) (paths []string) {
+	if _, ok := cache.Get(path); ok {
+		paths = append(paths, path)
+	}
+	for _, child := range cache.Children(path) {
+		paths = append(paths, cached(cache, child.Path)...)
+	}
+	return paths
 }
 
 func spellChanges(changes []recipes.Change) []string {
@@ -51,7 +61,7 @@ func TestCacheHoldsItsScopeAndReadsNoMore(t *testing.T) {
 		} {
 			var requests atomic.Int64
 			cache := w.cache(counting(w.admin, &requests, anyRequest), want.scope)
-			require.Equal(t, want.paths, slices.Sorted(maps.Keys(describeNodes(cached(cache, "/tree")))))
+			require.Equal(t, want.paths, cached(cache, "/tree"))
 			time.Sleep(time.Second)
 			require.Equal(t, want.requests, requests.Load())
 		}

@@ -30,23 +30,11 @@ const (
 	patience = 90 * time.Second
 )
 
-// givenFlags are those on the command line, which win over this package's defaults.
-var givenFlags = map[string]bool{}
-
-func defaultFlag(name, value string) {
-	if !givenFlags[name] {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-}
-
 func TestMain(m *testing.M) {
-	flag.Parse()
-	flag.Visit(func(f *flag.Flag) { givenFlags[f.Name] = true })
-	defaultFlag("rapid.seed", "1")
-	defaultFlag("rapid.nofailfile", "true")
-	defaultFlag("test.parallel", "16") // Tests on real servers mostly wait for timeouts.
+	// Tests on real servers mostly wait for timeouts. The command line is parsed later, and wins.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	for _, cleanup := range slices.Backward(zooKeeper.cleanups) {
 		cleanup()
@@ -90,16 +78,9 @@ func (s *sharedCluster) get(t *testing.T) *zktest.Cluster {
 	return s.cluster
 }
 
-// A tester is a *testing.T or a *rapid.T.
-type tester interface {
-	require.TestingT
-	Helper()
-	Cleanup(func())
-}
-
 // A world is one test's share of a cluster: a namespace and client names of its own.
 type world struct {
-	t       tester
+	t       *testing.T
 	ctx     context.Context // ends with the test, or after patience
 	cluster coordtest.Cluster
 	sim     *simbackend.Ensemble // nil on real servers
@@ -109,7 +90,7 @@ type world struct {
 
 var worlds atomic.Int64
 
-func newWorld(t tester, cluster coordtest.Cluster) *world {
+func newWorld(t *testing.T, cluster coordtest.Cluster) *world {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	w := &world{t: t, ctx: ctx, cluster: cluster, name: "w" + strconv.FormatInt(worlds.Add(1), 10)}
 	w.sim, _ = cluster.(*simbackend.Ensemble)
@@ -119,7 +100,7 @@ func newWorld(t tester, cluster coordtest.Cluster) *world {
 }
 
 // newSimWorld must be called in a synctest bubble.
-func newSimWorld(t tester, opts ...simbackend.Option) *world {
+func newSimWorld(t *testing.T, opts ...simbackend.Option) *world {
 	defaults := []simbackend.Option{simbackend.WithTick(tick), simbackend.WithLatency(time.Millisecond)}
 	e, err := simbackend.New(append(defaults, opts...)...)
 	require.NoError(t, err)
@@ -169,17 +150,13 @@ func (w *world) client(name string, opts ...coord.Option) coord.Coordinator {
 // inject takes the names and paths that the world's clients use.
 func (w *world) inject(f fault.Fault) {
 	w.t.Helper()
-	require.NoError(w.t, w.tryInject(f))
-}
-
-func (w *world) tryInject(f fault.Fault) error {
 	if f.Client != "" && f.Client != fault.AllClients {
 		f.Client = w.name + f.Client
 	}
 	if f.Aim.Path != "" {
 		f.Aim.Path = "/" + w.name + f.Aim.Path
 	}
-	return w.cluster.Inject(w.ctx, f)
+	require.NoError(w.t, w.cluster.Inject(w.ctx, f))
 }
 
 // heal ends every fault on the cluster, even after the test has run out of time.

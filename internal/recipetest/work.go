@@ -1,4 +1,4 @@
-package recipes_test
+package recipetest
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -16,16 +15,6 @@ import (
 	"github.com/paddock/paddock/linearizability"
 	"github.com/paddock/paddock/recipes"
 )
-
-func TestQueueProperty(t *testing.T)         { checkProperty(t, queueScenario) }
-func TestGroupProperty(t *testing.T)         { checkProperty(t, groupScenario) }
-func TestBarrierProperty(t *testing.T)       { checkProperty(t, barrierScenario) }
-func TestDoubleBarrierProperty(t *testing.T) { checkProperty(t, doubleBarrierScenario) }
-
-func TestExploreQueue(t *testing.T)         { exploreLeases(t, queueScenario) }
-func TestExploreGroup(t *testing.T)         { explore(t, groupScenario) }
-func TestExploreBarrier(t *testing.T)       { explore(t, barrierScenario) }
-func TestExploreDoubleBarrier(t *testing.T) { exploreLeases(t, doubleBarrierScenario) }
 
 // consume takes an item, proves its claim by a guarded write, and ends it.
 func consume(ctx context.Context, c coord.Coordinator, q *recipes.Queue, claims *register, attempt linearizability.Claim[string], ack bool) error {

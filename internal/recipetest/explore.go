@@ -1,4 +1,4 @@
-package recipes_test
+package recipetest
 
 import (
 	"context"
@@ -15,18 +15,18 @@ import (
 // exploredRuns keeps CI quick. PADDOCK_RUNS overrides it.
 const exploredRuns = 200
 
-// explore has the model checker play a scenario with every kind of fault.
-func explore(t *testing.T, play scenario) {
+// Explore has the model checker play the scenario with every kind of fault. One
+// with leases is played again without the one fault that no lease can foresee,
+// so that they must also never overlap.
+func (s Scenario) Explore(t *testing.T) {
 	t.Helper()
-	exploreWith(t, play, fault.Kinds())
-}
-
-// exploreLeases is explore, and then the same without the one fault that no
-// lease can foresee, so that leases must also never overlap.
-func exploreLeases(t *testing.T, play scenario) {
-	t.Run("fenced", func(t *testing.T) { explore(t, play) })
+	if !s.leases {
+		exploreWith(t, s.play, fault.Kinds())
+		return
+	}
+	t.Run("fenced", func(t *testing.T) { exploreWith(t, s.play, fault.Kinds()) })
 	t.Run("exclusive", func(t *testing.T) {
-		exploreWith(t, play, slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire }))
+		exploreWith(t, s.play, slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire }))
 	})
 }
 

@@ -1,4 +1,4 @@
-package recipes_test
+package recipetest
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,16 +15,6 @@ import (
 	"github.com/paddock/paddock/linearizability"
 	"github.com/paddock/paddock/recipes"
 )
-
-func TestCounterProperty(t *testing.T)     { checkProperty(t, counterScenario) }
-func TestValueProperty(t *testing.T)       { checkProperty(t, valueScenario) }
-func TestCacheProperty(t *testing.T)       { checkProperty(t, cacheScenario) }
-func TestTreeHelpersProperty(t *testing.T) { checkProperty(t, treeScenario) }
-
-func TestExploreCounter(t *testing.T)     { explore(t, counterScenario) }
-func TestExploreValue(t *testing.T)       { explore(t, valueScenario) }
-func TestExploreCache(t *testing.T)       { explore(t, cacheScenario) }
-func TestExploreTreeHelpers(t *testing.T) { explore(t, treeScenario) }
 
 func counterScenario(st *stage) linearizability.History {
 	const path = "/app/ids"
@@ -157,7 +146,7 @@ func readTree(ctx context.Context, c coord.Coordinator, path string, depth int) 
 	nodes := []recipes.Node{{Path: path, Data: results[1].Data, Stat: results[1].Stat}}
 	for _, name := range results[2].Children {
 		if depth > 0 {
-			below, err := readTree(ctx, c, path+"/"+name, depth-1)
+			below, err := readTree(ctx, c, strings.TrimSuffix(path, "/")+"/"+name, depth-1)
 			if err != nil {
 				return nil, err
 			}

@@ -1,10 +1,12 @@
-package recipes_test
+package recipetest
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -13,30 +15,48 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/coordtest"
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/linearizability"
 )
 
-// checkProperty has rapid play a scenario on the simulator and, with fewer cases,
-// on real servers. It runs alone, since it breaks servers. -rapid.checks sets both counts.
-func checkProperty(t *testing.T, play scenario) {
-	t.Run("sim", func(t *testing.T) {
-		defaultFlag("rapid.checks", "40")
-		rapid.Check(t, func(t *rapid.T) {
-			var history linearizability.History
-			rapid.SyncTest(t, func(t *rapid.T) { history = playDrawn(t, newSimWorld(t), play) })
-			require.NoError(t, verdict(history))
-		})
+// CheckOnSimulator has rapid play the scenario under faults, in virtual time.
+// -rapid.checks sets the number of cases.
+func (s Scenario) CheckOnSimulator(t *testing.T) {
+	defaultChecks(40)
+	rapid.Check(t, func(t *rapid.T) {
+		var history linearizability.History
+		rapid.SyncTest(t, func(t *rapid.T) { history = playDrawn(t, newWorld(t, simulator(t)), s.play) })
+		require.NoError(t, verdict(history))
 	})
-	t.Run("zk", func(t *testing.T) {
-		cluster := zooKeeper.get(t)
-		defaultFlag("rapid.checks", "3")
-		rapid.Check(t, func(t *rapid.T) {
-			w := newWorld(t, cluster)
-			defer w.heal()
-			require.NoError(t, verdict(playDrawn(t, w, play)))
-		})
+}
+
+// Check is CheckOnSimulator on three real servers, with fewer cases. It breaks
+// servers, so nothing else may use the cluster meanwhile.
+func (s Scenario) Check(t *testing.T, cluster coordtest.Cluster) {
+	defaultChecks(3)
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t, cluster)
+		defer w.heal()
+		require.NoError(t, verdict(playDrawn(t, w, s.play)))
 	})
+}
+
+// givenFlags are those on the command line, which win over this package's defaults.
+var givenFlags = sync.OnceValue(func() map[string]bool {
+	given := map[string]bool{}
+	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	return given
+})
+
+func defaultChecks(n int) {
+	for name, value := range map[string]string{"rapid.checks": strconv.Itoa(n), "rapid.seed": "1", "rapid.nofailfile": "true"} {
+		if !givenFlags()[name] {
+			if err := flag.Set(name, value); err != nil {
+				panic(err)
+			}
+		}
+	}
 }
 
 // playDrawn plays one case, whose workload and faults rapid draws.
@@ -119,7 +139,6 @@ func drawFaults(t *rapid.T, clients ...string) []plannedFault {
 // underFaults runs the workers side by side while the plan strikes, waits for
 // them, and heals the cluster. A worker reports a failure by returning it.
 func (w *world) underFaults(plan []plannedFault, workers ...func() error) {
-	w.t.Helper()
 	errs := make([]error, len(workers)+1)
 	var wg sync.WaitGroup
 	for i, work := range workers {
@@ -127,7 +146,7 @@ func (w *world) underFaults(plan []plannedFault, workers ...func() error) {
 	}
 	for _, p := range plan {
 		time.Sleep(p.after)
-		if err := w.tryInject(p.fault); err != nil {
+		if err := w.inject(p.fault); err != nil {
 			errs[len(workers)] = err
 			break
 		}

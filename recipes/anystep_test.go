@@ -25,6 +25,11 @@ func except(err, expected error) error {
 	return err
 }
 
+func untilDone(ctx context.Context, _ *recipes.Lease) error {
+	<-ctx.Done()
+	return nil
+}
+
 func untilErr[T any](seq iter.Seq2[T, error]) error {
 	for _, err := range seq {
 		if err != nil {
@@ -63,10 +68,7 @@ func lockCalls() (calls []recipeCall) {
 
 var recipeCalls = append(lockCalls(), []recipeCall{
 	{"Election.Run", true, func(ctx context.Context, c coord.Coordinator, path string) error {
-		return recipes.NewElection(c, path, "a").Run(ctx, func(ctx context.Context, _ *recipes.Lease) error {
-			<-ctx.Done()
-			return nil
-		})
+		return recipes.NewElection(c, path, "a").Run(ctx, untilDone)
 	}},
 	{"Election.Observe", true, func(ctx context.Context, c coord.Coordinator, path string) error {
 		return untilErr(recipes.NewElection(c, path, "").Observe(ctx))
@@ -82,6 +84,21 @@ var recipeCalls = append(lockCalls(), []recipeCall{
 			return err
 		}
 		return errors.Join(except(onlyErr(m.TryLock(ctx)), recipes.ErrLocked), reader.Release(ctx))
+	}},
+	{"RWMutex.Downgrade", false, func(ctx context.Context, c coord.Coordinator, path string) error {
+		m := recipes.NewRWMutex(c, path)
+		write, err := m.Lock(ctx)
+		if err != nil {
+			return err
+		}
+		read, err := m.Downgrade(ctx, write)
+		if err != nil {
+			return errors.Join(err, write.Release(ctx))
+		}
+		return read.Release(ctx)
+	}},
+	{"MultiMutex.Run", true, func(ctx context.Context, c coord.Coordinator, path string) error {
+		return recipes.NewMultiMutex(c, []string{path, path + "2"}).Run(ctx, untilDone)
 	}},
 	{"Value.CompareAndSet", false, func(ctx context.Context, c coord.Coordinator, path string) error {
 		return onlyErr(recipes.NewValue(c, path).CompareAndSet(ctx, 1, nil)) // It declines, so its ticket goes unused.

@@ -19,7 +19,7 @@ type Barrier struct {
 }
 
 // NewBarrier returns the barrier at path. It is open until it is set.
-func NewBarrier(c coord.Coordinator, path string) *Barrier { return &Barrier{c, path} }
+func NewBarrier(c coord.Coordinator, path string) *Barrier { return &Barrier{forRecipe(c), path} }
 
 // Set closes the barrier, if it is open. It stays closed when the client ends.
 func (b *Barrier) Set(ctx context.Context) error {

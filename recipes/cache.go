@@ -72,7 +72,7 @@ type backlog struct{ known map[string]*Node }
 // empty until Run has loaded it.
 func NewCache(c coord.Coordinator, path string, scope CacheScope) *Cache {
 	return &Cache{
-		client: c, path: path, scope: scope,
+		client: forRecipe(c), path: path, scope: scope,
 		changed:  make(chan struct{}),
 		nodes:    map[string]*Node{},
 		children: map[string]map[string]*Node{},

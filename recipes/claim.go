@@ -26,6 +26,7 @@ type Claim struct {
 	// ticket is named after this claim, so unlike taken it can tell this claim
 	// from a successor's.
 	taken  string
+	czxid  int64 // of taken
 	ticket *ticket
 	lease  *Lease
 	ackErr error // read it after lease.removed
@@ -110,13 +111,10 @@ func (c *Claim) hold(ctx context.Context) error {
 		}
 		return c.hold(ctx)
 	}
-	lease, err := unkeptLease(ctx, &ownNode{session: s, dir: dir, name: own}, taken.Stat.Czxid)
-	if err != nil {
-		return err
-	}
-	c.lease, c.data = lease, item.Data
-	go c.keep(context.WithoutCancel(ctx))
-	return nil
+	c.data, c.czxid = item.Data, taken.Stat.Czxid
+	var err error
+	c.lease, err = grant{path: dir, session: s, token: c.czxid, held: c}.start(ctx, nil)
+	return err
 }
 
 // Data returns the item's data, which the caller may keep and modify.
@@ -161,38 +159,32 @@ func (c *Claim) Release(ctx context.Context) error {
 	return c.lease.Release(ctx)
 }
 
-// keep is the only goroutine that touches the claim's nodes. Whichever of Ack,
-// Release and a loss comes first decides what becomes of them.
-func (c *Claim) keep(detached context.Context) {
-	defer close(c.lease.removed)
-	c.watch()
-	c.lease.awaitDerived()
-	if errors.Is(context.Cause(c.lease.ctx), errAcked) {
-		if c.ackErr = c.finish(detached); c.ackErr == nil {
-			return
-		}
-	}
-	c.lease.removeErr = c.giveBack(detached)
+func (c *Claim) guards() []coord.Op {
+	return []coord.Op{coord.CheckOp(c.ticket.path, coord.AnyVersion)}
 }
 
-// watch returns once the claim has ended, and ends it if taken is deleted. It
-// compares zxids, since a successor's node has the same name.
-func (c *Claim) watch() {
-	l, s := c.lease, c.ticket.session
-	sleep(l.ctx, watchAfter)
-	for l.ctx.Err() == nil {
-		_, stat, watch, err := s.GetW(l.ctx, c.taken)
-		switch {
-		case s.Err() != nil:
-			<-l.ctx.Done() // The session supplies the cause.
-		case ignore(err, coord.ErrNoNode) != nil:
-			l.cancel(err)
-		case stat.Czxid != l.token:
-			l.cancel(errNodeDeleted)
-		default:
-			<-watch
+// watch compares zxids, since a successor's node has the same name.
+func (c *Claim) watch(ctx context.Context) error {
+	_, stat, watch, err := c.ticket.session.GetW(ctx, c.taken)
+	switch {
+	case ignore(err, coord.ErrNoNode) != nil:
+		return err
+	case stat.Czxid != c.czxid:
+		return errNodeDeleted
+	}
+	<-watch
+	return nil
+}
+
+// free lets whichever of Ack, Release and a loss came first decide what becomes
+// of the item.
+func (c *Claim) free(ctx context.Context, reason error) error {
+	if errors.Is(reason, errAcked) {
+		if c.ackErr = c.finish(ctx); c.ackErr == nil {
+			return nil
 		}
 	}
+	return c.giveBack(ctx)
 }
 
 func (c *Claim) finish(ctx context.Context) error {

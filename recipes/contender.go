@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -24,6 +25,12 @@ type Contender struct {
 	Path string
 	// SessionID is the session that owns the node.
 	SessionID int64
+	// Since is when it joined the line, by a server's clock.
+	Since time.Time
+}
+
+func contenderAt(path string, data []byte, stat coord.Stat) Contender {
+	return Contender{ID: string(data), Path: path, SessionID: stat.EphemeralOwner, Since: stat.Ctime}
 }
 
 // A marker is what comes before the sequence number in a contender's name.
@@ -133,7 +140,7 @@ func (l *line) describe(ctx context.Context, s coord.Session, places []place, mo
 		places = places[len(reads):]
 		for i, r := range s.Batch(ctx, reads...) {
 			if r.Err == nil {
-				found = append(found, Contender{ID: string(r.Data), Path: reads[i].Path, SessionID: r.Stat.EphemeralOwner})
+				found = append(found, contenderAt(reads[i].Path, r.Data, r.Stat))
 			} else if !errors.Is(r.Err, coord.ErrNoNode) {
 				return nil, r.Err
 			}

@@ -21,7 +21,12 @@ var ErrOverflow = errors.New("counter overflow")
 type Counter struct{ value Value }
 
 // NewCounter returns the counter stored in the node at path.
-func NewCounter(c coord.Coordinator, path string) *Counter { return &Counter{Value{c, path}} }
+func NewCounter(c coord.Coordinator, path string) *Counter { return &Counter{*NewValue(c, path)} }
+
+// WithGuard returns the same counter with guarded additions: see [Value.WithGuard].
+func (c *Counter) WithGuard(guards ...coord.Op) *Counter {
+	return &Counter{*c.value.WithGuard(guards...)}
+}
 
 // Get returns the count. It is never stale, which costs a quorum round trip.
 func (c *Counter) Get(ctx context.Context) (int64, error) {

@@ -52,7 +52,7 @@ func (r round) includes(name string) bool {
 // NewDoubleBarrier returns the barrier at path for size participants, which all
 // of them must agree on.
 func NewDoubleBarrier(c coord.Coordinator, path string, size int) *DoubleBarrier {
-	return &DoubleBarrier{c, path, size}
+	return &DoubleBarrier{forRecipe(c), path, size}
 }
 
 // An entrant is one call of Enter. It keeps its name from session to session,
@@ -145,7 +145,7 @@ func (e *entrant) start(last round, names []string, ready *coord.Result) []coord
 // pass also lets through an entrant that was counted and then lost its node. The
 // others may have left by now, so its lease is over from the start.
 func (e *entrant) pass(ctx context.Context, r round, own coord.Stat) (*Participant, error) {
-	lease, err := newLease(ctx, &e.node, r.stat.Mzxid, 0)
+	lease, err := grant{path: e.path, session: e.node.session, token: r.stat.Mzxid, held: &e.node}.start(ctx, nil)
 	if err != nil {
 		return nil, err
 	}

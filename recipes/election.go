@@ -20,7 +20,7 @@ type Election struct{ line line }
 // NewElection returns the election at path. Others see id when this client
 // leads, so an address makes a good one. A mere observer can leave it empty.
 func NewElection(c coord.Coordinator, path, id string) *Election {
-	return &Election{newLine(c, path, latchMarker, id)}
+	return &Election{newLine(c, "Election", path, latchMarker, id)}
 }
 
 // Campaign stands for election and waits, until ctx ends, to win. Release the
@@ -35,73 +35,7 @@ func (e *Election) Campaign(ctx context.Context) (*Lease, error) {
 // After a loss Run drops lead's error and stands again. Otherwise it resigns,
 // as it also does on a panic, and returns lead's error, or failing that ctx's.
 func (e *Election) Run(ctx context.Context, lead func(context.Context, *Lease) error) error {
-	for {
-		lease, err := e.Campaign(ctx)
-		if err != nil {
-			return err
-		}
-		if lost, err := serve(ctx, lease, lead); !lost {
-			return err
-		}
-	}
-}
-
-// serve runs one term of office.
-func serve(ctx context.Context, lease *Lease, lead func(context.Context, *Lease) error) (lost bool, err error) {
-	term, stop := termContext(ctx, lease)
-	defer stop()
-	defer func() {
-		released := lease.Release(ctx)
-		if errors.Is(released, ErrLeaseLost) {
-			// A failed Guard can tell lead of a loss before the lease knows. But
-			// work that was finished on a live lease is not to be done again.
-			lost = ctx.Err() == nil && (err != nil || !errors.Is(context.Cause(lease.ctx), errReleased))
-		} else if err == nil {
-			err = released
-		}
-		if err == nil {
-			err = ctx.Err()
-		}
-	}()
-	if term.Err() != nil {
-		return false, nil
-	}
-	return false, lead(term, lease)
-}
-
-// termContext returns a context that ends with the lease or with ctx.
-func termContext(ctx context.Context, lease *Lease) (context.Context, func()) {
-	inner, cancel := context.WithCancelCause(lease.ctx)
-	term := &termCtx{inner, ctx, cancel}
-	stop := context.AfterFunc(ctx, term.catchUp)
-	return term, func() {
-		stop()
-		cancel(nil)
-	}
-}
-
-// A termCtx is a child of a lease's context that also follows the caller's.
-// AfterFunc runs late, so each look at it first catches up with the caller's.
-type termCtx struct {
-	context.Context
-	caller context.Context
-	cancel context.CancelCauseFunc
-}
-
-func (c *termCtx) catchUp() {
-	if c.caller.Err() != nil {
-		c.cancel(context.Cause(c.caller))
-	}
-}
-
-func (c *termCtx) Done() <-chan struct{} {
-	c.catchUp()
-	return c.Context.Done()
-}
-
-func (c *termCtx) Err() error {
-	c.catchUp()
-	return c.Context.Err()
+	return run(ctx, e.Campaign, lead)
 }
 
 // Leader returns the first candidate, or [ErrNoLeader]. That is a hint for
@@ -173,7 +107,7 @@ func (e *Election) watchLeader(ctx context.Context, s coord.Session) (Contender,
 		default:
 			node := join(dir, places[0].name)
 			if r = s.Batch(ctx, coord.GetOp(node).Watched())[0]; r.Err == nil {
-				return Contender{ID: string(r.Data), Path: node, SessionID: r.Stat.EphemeralOwner}, r.Watch, nil
+				return contenderAt(node, r.Data, r.Stat), r.Watch, nil
 			}
 		}
 		// Short of a failure, the line changed between the two reads.

@@ -31,10 +31,19 @@ type Group struct {
 type Member struct {
 	ID   string
 	Data []byte
+	// Incarnation rises each time that the id is registered: after a restart, and
+	// also after a lost session. An Update leaves it as it is.
+	Incarnation int64
+}
+
+func memberOf(id string, data []byte, stat coord.Stat) Member {
+	return Member{id, stored(data), stat.Czxid}
 }
 
 // NewGroup returns the group whose members are the ephemeral children of path.
-func NewGroup(c coord.Coordinator, path string) *Group { return &Group{client: c, path: path} }
+func NewGroup(c coord.Coordinator, path string) *Group {
+	return &Group{client: forRecipe(c), path: path}
+}
 
 // isMember tells a member from a node that merely lives under the group's path.
 func isMember(stat coord.Stat) bool { return stat.EphemeralOwner != 0 }
@@ -55,7 +64,7 @@ func (g *Group) Members(ctx context.Context) ([]Member, error) {
 			return nil, failed("list group", g.path, r.Err)
 		}
 		if isMember(r.Stat) {
-			members = append(members, Member{ids[i], stored(r.Data)})
+			members = append(members, memberOf(ids[i], r.Data, r.Stat))
 		}
 	}
 	return members, nil
@@ -66,7 +75,7 @@ func (g *Group) Members(ctx context.Context) ([]Member, error) {
 // after yielding an error, such as that of ctx.
 func (g *Group) Observe(ctx context.Context) iter.Seq2[[]Member, error] {
 	return func(yield func([]Member, error) bool) {
-		data := map[string][]byte{}
+		nodes := map[string]Node{}
 		due := true
 		err := follow(ctx, g.client, g.path, 1, func(changes []Change) bool {
 			for _, change := range changes {
@@ -74,9 +83,9 @@ func (g *Group) Observe(ctx context.Context) iter.Seq2[[]Member, error] {
 				switch {
 				case change.Node.Path == g.path:
 				case isMember(change.Node.Stat):
-					data[id], due = stored(change.Node.Data), true
-				case data[id] != nil:
-					delete(data, id)
+					nodes[id], due = change.Node, true
+				case isMember(nodes[id].Stat):
+					delete(nodes, id)
 					due = true
 				}
 			}
@@ -85,8 +94,8 @@ func (g *Group) Observe(ctx context.Context) iter.Seq2[[]Member, error] {
 			}
 			due = false
 			var members []Member
-			for _, id := range slices.Sorted(maps.Keys(data)) {
-				members = append(members, Member{id, stored(data[id])})
+			for _, id := range slices.Sorted(maps.Keys(nodes)) {
+				members = append(members, memberOf(id, nodes[id].Data, nodes[id].Stat))
 			}
 			return yield(members, nil)
 		})
@@ -145,7 +154,7 @@ func (g *Group) pick(ctx context.Context, choose func(ids []string) int) (Member
 			case err != nil:
 				return Member{}, err
 			case isMember(stat):
-				return Member{ids[i], stored(data)}, nil
+				return memberOf(ids[i], data, stat), nil
 			}
 			ids = slices.Delete(ids, i, i+1)
 		}

@@ -29,6 +29,9 @@ var lockKinds = []lockKind{
 	{"Mutex", "/l", func(c coord.Coordinator, path string) acquireFunc { return recipes.NewMutex(c, path).Lock }},
 	{"RWMutex", "/l", func(c coord.Coordinator, path string) acquireFunc { return recipes.NewRWMutex(c, path).Lock }},
 	{"Semaphore", "/l/leases", func(c coord.Coordinator, path string) acquireFunc { return recipes.NewSemaphore(c, path, 1).Acquire }},
+	{"MultiMutex", "/l", func(c coord.Coordinator, path string) acquireFunc {
+		return recipes.NewMultiMutex(c, []string{path, path}).Lock
+	}},
 	{"Election", "/l", func(c coord.Coordinator, path string) acquireFunc { return recipes.NewElection(c, path, "").Campaign }},
 	{"HeartbeatLatch", "/l", func(c coord.Coordinator, path string) acquireFunc {
 		return recipes.NewHeartbeatLatch(c, path, "", time.Hour).Campaign

@@ -17,6 +17,7 @@ var ErrLocked = errors.New("held or awaited by another")
 // conflict with it.
 type line struct {
 	c      coord.Coordinator
+	recipe string // as a [Trace] calls it
 	path   string // the recipe's path
 	dir    string // where the nodes are
 	marker marker
@@ -30,8 +31,8 @@ type line struct {
 	invalid error
 }
 
-func newLine(c coord.Coordinator, path string, m marker, id string) line {
-	return line{c: c, path: path, dir: path, marker: m, id: id, limit: 1, invalid: coord.ValidatePath(path)}
+func newLine(c coord.Coordinator, recipe, path string, m marker, id string) line {
+	return line{c: forRecipe(c), recipe: recipe, path: path, dir: path, marker: m, id: id, limit: 1, invalid: coord.ValidatePath(path)}
 }
 
 // patience says whether a contender waits for its turn.
@@ -45,36 +46,58 @@ const (
 // errLostPlace means that a waiter's own node has been deleted.
 var errLostPlace = errors.New("lost its place in line")
 
-// acquire returns a lease, or leaves no node. A contender that loses its place,
+func (l *line) wait() *wait { return beginWait(l.c, l.recipe, l.path) }
+
+// acquire returns a lease, or leaves no node.
+func (l *line) acquire(ctx context.Context, call string, p patience) (*Lease, error) {
+	return l.acquireBy(ctx, call, func(s coord.Session) (grant, error) {
+		node, token, err := l.takeTurn(ctx, s, p)
+		if err != nil {
+			return grant{}, err
+		}
+		return l.grant(node, token), nil
+	})
+}
+
+// acquireBy makes a lease of what attempt gets. A contender that loses its place,
 // through expiry or deletion, starts again at the back.
-func (l *line) acquire(ctx context.Context, call string, wait patience) (*Lease, error) {
+func (l *line) acquireBy(ctx context.Context, call string, attempt func(coord.Session) (grant, error)) (*Lease, error) {
 	if l.invalid != nil {
 		return nil, failed(call, l.path, l.invalid)
 	}
+	w := l.wait()
 	for {
-		lease, err := onSession(ctx, l.c, func(s coord.Session) (*Lease, error) { return l.attempt(ctx, s, wait) })
+		lease, err := onSession(ctx, l.c, func(s coord.Session) (*Lease, error) {
+			g, err := attempt(s)
+			if err != nil {
+				return nil, err
+			}
+			lease, err := g.start(ctx, w)
+			if err != nil {
+				return nil, leave(ctx, g.held, err)
+			}
+			return lease, nil
+		})
 		if !errors.Is(err, errLostPlace) {
-			return lease, failed(call, l.path, withoutDoubt(ctx, err))
+			err = withoutDoubt(ctx, err)
+			w.failed(ctx, err)
+			return lease, failed(call, l.path, err)
 		}
 	}
 }
 
-func (l *line) attempt(ctx context.Context, s coord.Session, wait patience) (*Lease, error) {
-	node, token, err := l.takeTurn(ctx, s, wait)
-	if err != nil {
-		return nil, err
+func (l *line) grant(node *ownNode, token int64) grant {
+	g := grant{path: l.dir, session: node.session, token: token, held: node}
+	if l.watchdog > 0 {
+		g.watchdog = &watchdog{timeout: l.watchdog}
 	}
-	lease, err := newLease(ctx, node, token, l.watchdog)
-	if err != nil {
-		return nil, leave(ctx, node, err)
-	}
-	return lease, nil
+	return g
 }
 
 // takeTurn returns a node whose turn has come, and its fencing token.
-func (l *line) takeTurn(ctx context.Context, s coord.Session, wait patience) (*ownNode, int64, error) {
+func (l *line) takeTurn(ctx context.Context, s coord.Session, p patience) (*ownNode, int64, error) {
 	if l.gate != nil {
-		pass, _, err := l.gate.takeTurn(ctx, s, wait)
+		pass, _, err := l.gate.takeTurn(ctx, s, p)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -84,17 +107,17 @@ func (l *line) takeTurn(ctx context.Context, s coord.Session, wait patience) (*o
 	if err != nil {
 		return nil, 0, err
 	}
-	token, err := l.stand(ctx, node, wait)
+	token, err := l.stand(ctx, node, p)
 	if err != nil {
 		return nil, 0, leave(ctx, node, err)
 	}
 	return node, token, nil
 }
 
-// leave removes a node and returns the reason for leaving. A removal fails only
+// leave removes nodes and returns the reason for leaving. A removal fails only
 // when the node or its session is gone already, or the access list forbids it.
-func leave(ctx context.Context, node *ownNode, reason error) error {
-	if err := cleanUp(ctx, node.remove); errors.Is(err, coord.ErrNoAuth) {
+func leave(ctx context.Context, nodes holding, reason error) error {
+	if err := cleanUp(ctx, func(ctx context.Context) error { return nodes.free(ctx, reason) }); errors.Is(err, coord.ErrNoAuth) {
 		return errors.Join(reason, err)
 	}
 	return reason
@@ -105,7 +128,7 @@ func leave(ctx context.Context, node *ownNode, reason error) error {
 //
 // The token is the zxid of the last change to that listing. A successor's
 // listing shows this node's deletion, which is a later write.
-func (l *line) stand(ctx context.Context, node *ownNode, wait patience) (int64, error) {
+func (l *line) stand(ctx context.Context, node *ownNode, p patience) (int64, error) {
 	names, stat, err := node.create(ctx, []byte(l.id))
 	if err != nil && node.name == "" {
 		return 0, err
@@ -120,7 +143,7 @@ func (l *line) stand(ctx context.Context, node *ownNode, wait patience) (int64, 
 			return 0, err
 		case ahead < l.limit:
 			return stat.Pzxid, nil
-		case wait == tryOnce:
+		case p == tryOnce:
 			return 0, ErrLocked
 		case l.limit == 1:
 			_, err = awaitChange(ctx, node.session, l.dir, nearest)

@@ -160,7 +160,7 @@ func TestPeersNodesAreWaitedFor(t *testing.T) {
 			require.NoError(t, err)
 			listed, err := recipes.NewMutex(w.admin, k.dir).Contenders(w.ctx)
 			require.NoError(t, err)
-			require.Equal(t, []recipes.Contender{{Path: theirs, SessionID: w.sessionOf(w.admin).ID()}}, listed)
+			require.Equal(t, []recipes.Contender{{Path: theirs, SessionID: w.sessionOf(w.admin).ID(), Since: w.statAt(theirs).Ctime}}, listed)
 
 			waiter := start(w, k.on(w.admin))
 			waiter.requireBlocked()

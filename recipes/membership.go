@@ -164,7 +164,7 @@ func (m *Membership) register(ctx context.Context, data []byte, overwrite bool) 
 			case !ours:
 				err = awaitVacancy(ctx, m.path, stat, watch)
 			case overwrite && !bytes.Equal(found, data):
-				_, err = s.Set(ctx, m.path, data, stat.Version)
+				_, err = s.Multi(ctx, setAt(m.path, data, stat.Version)...)
 				err = ignore(ignore(err, coord.ErrBadVersion), coord.ErrNoNode)
 			default:
 				return watch, nil

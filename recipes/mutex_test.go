@@ -36,7 +36,8 @@ func TestMutexListsHolderAndWaiters(t *testing.T) {
 
 		listed := start(w, m.Contenders).must()
 		require.Equal(t, []string{"z", "y", "x"}, idsOf(listed))
-		require.Equal(t, recipes.Contender{ID: "z", Path: nodeOf(holder), SessionID: w.sessionOf(w.admin).ID()}, listed[0])
+		require.Equal(t, recipes.Contender{ID: "z", Path: nodeOf(holder), SessionID: w.sessionOf(w.admin).ID(), Since: w.statAt(nodeOf(holder)).Ctime}, listed[0])
+		require.WithinDuration(t, time.Now(), listed[2].Since, patience)
 	})
 }
 

@@ -55,19 +55,20 @@ func makeDir(ctx context.Context, t coord.Tree, dir string, mode coord.Mode) err
 type ownNode struct {
 	session coord.Session
 	dir     string
+	marker  string
 	prefix  string
 	name    string // empty unless the node is known to have been made
 	unsure  bool   // a create was sent, and its outcome is not known yet
 }
 
 // newOwnNode names a node dir/_c_<id>-<marker><sequence>, as Curator does.
-// Whatever happens to create, the caller must see to remove.
+// Whatever happens to create, the caller must see to free.
 func newOwnNode(ctx context.Context, s coord.Session, dir, marker string) (*ownNode, error) {
 	id, err := s.NewID(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &ownNode{session: s, dir: dir, prefix: attemptName(id, marker)}, nil
+	return &ownNode{session: s, dir: dir, marker: marker, prefix: attemptName(id, marker)}, nil
 }
 
 func (n *ownNode) path() string { return join(n.dir, n.name) }
@@ -101,6 +102,28 @@ func (n *ownNode) create(ctx context.Context, data []byte) ([]string, coord.Stat
 	}
 }
 
+// createBeside makes the node with the sequence number of another, if that is
+// still there, and returns a fencing token.
+func (n *ownNode) createBeside(ctx context.Context, other *ownNode, data []byte) (int64, error) {
+	name := n.prefix + strings.TrimPrefix(other.name, other.prefix)
+	create := coord.CreateOp(join(n.dir, name), stored(data), coord.Ephemeral)
+	for n.name == "" {
+		_, err := n.session.Multi(ctx, append(other.guards(), create)...)
+		switch {
+		case err == nil:
+			n.name = name
+		case errors.Is(err, coord.ErrUnknownOutcome):
+			n.unsure = true
+			_, _, err = n.find(ctx)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	_, stat, err := n.session.Get(ctx, n.path())
+	return stat.Czxid, err
+}
+
 // find settles a create whose outcome is unknown.
 func (n *ownNode) find(ctx context.Context) ([]string, coord.Stat, error) {
 	names, stat, err := n.session.Children(ctx, n.dir)
@@ -116,9 +139,19 @@ func (n *ownNode) find(ctx context.Context) ([]string, coord.Stat, error) {
 	return names, stat, nil
 }
 
-// remove deletes the node if it was made, with the errors of deleteOwn. Give
-// it a context that does not end: see cleanUp.
-func (n *ownNode) remove(ctx context.Context) error {
+func (n *ownNode) guards() []coord.Op { return []coord.Op{coord.CheckOp(n.path(), coord.AnyVersion)} }
+
+func (n *ownNode) watch(ctx context.Context) error {
+	gone, err := awaitChange(ctx, n.session, n.dir, n.name)
+	if err == nil && gone {
+		return errNodeDeleted
+	}
+	return err
+}
+
+// free deletes the node if it was made, with the errors of deleteOwn. Give it a
+// context that does not end: see cleanUp.
+func (n *ownNode) free(ctx context.Context, _ error) error {
 	if n.unsure {
 		if _, _, err := n.find(ctx); err != nil {
 			return err

@@ -64,6 +64,14 @@ func TestSharesLocksAndElectionsWithCurator(t *testing.T) {
 func TestSharesAMutexWithKazoo(t *testing.T) {
 	onZooKeeper(t, func(t *testing.T, w *world) {
 		p := pythonPeer(t, w, "locks.py")
+		w.write("/m", "") // As the manual says: kazoo makes a lock's parent only once.
+		excludeEachOther(t, w, p, "mutex /m", "/m", recipes.NewMutex(w.admin, "/m").Lock)
+
+		lease := start(w, recipes.NewMutex(w.admin, "/swept").Lock).must()
+		require.Equal(t, "busy", p.ask("try mutex /swept"))
+		w.release(lease)
+		w.eventually("the server sweeps containers", func() bool { return w.statAt("/swept").Czxid == 0 })
+		require.Equal(t, "no node", p.ask("try mutex /swept"))
 		excludeEachOther(t, w, p, "mutex /m", "/m", recipes.NewMutex(w.admin, "/m").Lock)
 	})
 }

@@ -44,7 +44,7 @@ type Queue struct {
 // NewQueue returns the queue at path. Keep it for all of a consumer's takes: it
 // remembers its last listing.
 func NewQueue(c coord.Coordinator, path string) *Queue {
-	return &Queue{client: c, path: path, known: map[string][]string{}}
+	return &Queue{client: forRecipe(c), path: path, known: map[string][]string{}}
 }
 
 func (q *Queue) child(name string) string { return join(q.path, name) }

@@ -15,9 +15,9 @@ type Semaphore struct{ line line }
 
 // NewSemaphore returns the semaphore at path, which has limit permits.
 func NewSemaphore(c coord.Coordinator, path string, limit int, opts ...LockOption) *Semaphore {
-	gate := newLockLine(c, path, lockMarker, opts)
+	gate := newLockLine(c, "Semaphore", path, lockMarker, opts)
 	gate.dir = join(path, "locks")
-	permits := newLockLine(c, path, permitMarker, opts)
+	permits := newLockLine(c, "Semaphore", path, permitMarker, opts)
 	permits.dir, permits.limit, permits.gate = join(path, "leases"), limit, &gate
 	permits.invalid = cmp.Or(permits.invalid, atLeastOne("the limit", limit))
 	return &Semaphore{permits}
@@ -32,4 +32,9 @@ func (s *Semaphore) Acquire(ctx context.Context) (*Lease, error) {
 // an earlier call has yet to take one.
 func (s *Semaphore) TryAcquire(ctx context.Context) (*Lease, error) {
 	return s.line.acquire(ctx, "acquire", tryOnce)
+}
+
+// Run is [Mutex.Run] for one permit.
+func (s *Semaphore) Run(ctx context.Context, work func(context.Context, *Lease) error) error {
+	return run(ctx, s.Acquire, work)
 }

@@ -52,7 +52,7 @@ func (q *Queue) look(ctx context.Context, s coord.Session) (*Claim, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	v := &survey{q, s, list.Children, []coord.Op{coord.CheckOp(revisionPath, revision.Stat.Version)}}
+	v := &survey{q, s, list.Children, checkAt(revisionPath, revision.Stat.Version)}
 	for _, name := range list.Children {
 		if !isLane(name) {
 			continue
@@ -83,7 +83,7 @@ func (v *survey) search(ctx context.Context, lane string) (*Claim, error) {
 	if slices.ContainsFunc(itemsAmong(names), v.isFree) {
 		return nil, errOutdated // The listing was dropped or replaced before its end.
 	}
-	v.unchanged = append(v.unchanged, coord.CheckOp(lane, stat.Version))
+	v.unchanged = append(v.unchanged, checkAt(lane, stat.Version)...)
 	return nil, nil
 }
 

@@ -16,6 +16,8 @@ type ticket struct {
 	session coord.Session
 	id      string
 	path    string
+	// riders are the caller's own operations, which go with the transaction.
+	riders []coord.Op
 	// standing says that the node may exist, and doubt that a transaction may
 	// have applied.
 	standing bool
@@ -82,7 +84,7 @@ func (t *ticket) issue(ctx context.Context, parents coord.Mode, reads ...coord.O
 // redeem applies ops and deletes the ticket, atomically and at most once. If
 // one of ops is refused, the ticket is still good.
 func (t *ticket) redeem(ctx context.Context, ops ...coord.Op) error {
-	ops = append([]coord.Op{coord.DeleteOp(t.path, coord.AnyVersion)}, ops...)
+	ops = slices.Concat([]coord.Op{coord.DeleteOp(t.path, coord.AnyVersion)}, t.riders, ops)
 	for {
 		results, err := t.session.Multi(ctx, ops...)
 		used := refusedAt(results) == 0 && errors.Is(err, coord.ErrNoNode)
@@ -95,6 +97,9 @@ func (t *ticket) redeem(ctx context.Context, ops ...coord.Op) error {
 			return errTicketVoid
 		case refusedAt(results) > 0:
 			t.doubt = nil // The ticket was there, so no earlier try applied.
+			if at := refusedAt(results); at <= len(t.riders) {
+				return &riderError{at - 1, err}
+			}
 			return err
 		case errors.Is(err, coord.ErrUnknownOutcome):
 			t.doubt = err // If ctx has ended, the next try says so.
@@ -106,6 +111,15 @@ func (t *ticket) redeem(ctx context.Context, ops ...coord.Op) error {
 		}
 	}
 }
+
+// A riderError says that one of a ticket's riders was refused. It does not
+// unwrap, so that no recipe takes the refusal for one of its own and tries again.
+type riderError struct {
+	index int
+	err   error
+}
+
+func (e *riderError) Error() string { return e.err.Error() }
 
 // lendTo deletes the ticket if attempt leaves it unused, even by a panic in
 // the user's code.

@@ -12,6 +12,7 @@ import (
 // persistent and empty, with the client's default access list: opts concern
 // only the node itself. Like Create, it can end in [coord.ErrUnknownOutcome].
 func CreateAll(ctx context.Context, t coord.Tree, path string, data []byte, opts ...coord.CreateOption) (string, error) {
+	ctx = byRecipe(ctx)
 	for {
 		created, err := t.Create(ctx, path, data, opts...)
 		if !errors.Is(err, coord.ErrNoNode) {
@@ -27,6 +28,7 @@ func CreateAll(ctx context.Context, t coord.Tree, path string, data []byte, opts
 // creates it as [CreateAll] does. It can end in [coord.ErrUnknownOutcome],
 // because writing again could undo another client's later write.
 func SetAll(ctx context.Context, t coord.Tree, path string, data []byte) error {
+	ctx = byRecipe(ctx)
 	for {
 		_, err := t.Set(ctx, path, data, coord.AnyVersion)
 		if !errors.Is(err, coord.ErrNoNode) {
@@ -45,7 +47,7 @@ func DeleteAll(ctx context.Context, t coord.Tree, path string) error {
 	if path == "/" {
 		return failed("delete all", path, fmt.Errorf("%w: the root cannot be deleted", coord.ErrInvalid))
 	}
-	return deleteTrees(ctx, t, []coord.Op{coord.DeleteOp(path, coord.AnyVersion)})
+	return deleteTrees(byRecipe(ctx), t, []coord.Op{coord.DeleteOp(path, coord.AnyVersion)})
 }
 
 // deleteTrees tries each delete before it lists anything: leaves then cost one

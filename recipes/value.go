@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -18,6 +19,7 @@ import (
 type Value struct {
 	client coord.Coordinator
 	path   string
+	guards *guardSet
 }
 
 // A Snapshot is a [Value] at one moment.
@@ -29,7 +31,16 @@ type Snapshot struct {
 }
 
 // NewValue returns the value stored in the node at path. It starts out empty.
-func NewValue(c coord.Coordinator, path string) *Value { return &Value{c, path} }
+func NewValue(c coord.Coordinator, path string) *Value {
+	return &Value{client: forRecipe(c), path: path}
+}
+
+// WithGuard returns the same value, whose writes apply only while every guard
+// holds, and otherwise fail with [ErrLeaseLost]. Give it [Lease.Guard], so that
+// a deposed leader cannot write. Any [coord.CheckOp] will do.
+func (v *Value) WithGuard(guards ...coord.Op) *Value {
+	return &Value{v.client, v.path, v.guards.with(guards)}
+}
 
 // snapshotOf reads an absent node and the empty one that a first write
 // prepares as the same, so that nobody sees that step.
@@ -88,10 +99,11 @@ func (v *Value) Update(ctx context.Context, fn func(old []byte) ([]byte, error))
 // the node, which therefore cannot be deleted and recreated, with its version
 // starting over, between the read and the write.
 func (v *Value) change(ctx context.Context, next func(Snapshot) ([]byte, bool)) error {
-	if err := coord.ValidatePath(v.path); err != nil {
+	if err := cmp.Or(coord.ValidatePath(v.path), v.guards.validate()); err != nil {
 		return err
 	}
-	return withTicket(ctx, v.client, v.path, "update", func(t *ticket) error {
+	return v.guards.explain(withTicket(ctx, v.client, v.path, "update", func(t *ticket) error {
+		t.riders = v.guards.ops()
 		reads, err := t.issue(ctx, persistent, coord.GetOp(v.path))
 		if err != nil {
 			return err
@@ -114,17 +126,7 @@ func (v *Value) change(ctx context.Context, next func(Snapshot) ([]byte, bool)) 
 			return errTicketVoid
 		}
 		return err
-	})
-}
-
-// setAt is a set that holds only at version. After 2^32-1 writes a node's
-// version is -1, which a set takes for any; only that one is followed by 0.
-func setAt(path string, data []byte, version int32) []coord.Op {
-	ops := []coord.Op{coord.SetOp(path, data, version)}
-	if version == coord.AnyVersion {
-		ops = append(ops, coord.CheckOp(path, 0))
-	}
-	return ops
+	}))
 }
 
 // backOff spreads out writers that keep colliding, since each round of n of

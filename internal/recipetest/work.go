@@ -118,6 +118,13 @@ func groupScenario(st *stage) linearizability.History {
 	ctx, admin := st.finish()
 	agreeOn := func(want ...recipes.Member) func() error {
 		return func() error {
+			_, stat, err := admin.Exists(ctx, path+"/stayer")
+			if err != nil {
+				return err
+			}
+			for i := range want {
+				want[i].Incarnation = stat.Czxid
+			}
 			members, err := recipes.NewGroup(admin, path).Members(ctx)
 			return errors.Join(err, same("the group", members, want), same("the observed group", seen(), &want))
 		}

@@ -30,6 +30,7 @@ type Config struct {
 	TLS            *tls.Config
 	Dial           func(ctx context.Context, network, address string) (net.Conn, error)
 	FollowEnsemble bool
+	SASL           Mechanism
 
 	schemes []scheme
 }
@@ -127,6 +128,8 @@ func (c *Config) validate() error {
 		return fmt.Errorf("%w: MaxRequestSize is %d, and must be from 128 bytes to 1 GiB", ErrInvalid, c.MaxRequestSize)
 	case len(c.DefaultACL) == 0:
 		return fmt.Errorf("%w: DefaultACL is empty", ErrInvalid)
+	case c.SASL != nil && c.SASL.Identity() == "":
+		return fmt.Errorf("%w: the SASL user is empty", ErrInvalid)
 	}
 	for _, cred := range c.Credentials {
 		if cred.User == "" || strings.Contains(cred.User, ":") {

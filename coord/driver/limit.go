@@ -89,6 +89,9 @@ func identitiesSize(cfg *coord.Config) int {
 	for _, cred := range cfg.Credentials {
 		identities[coord.DigestACL(0, cred.User, cred.Password())] = true
 	}
+	if cfg.SASL != nil {
+		identities[coord.SASLACL(0, cfg.SASL.Identity())] = true
+	}
 	if cfg.TLS != nil && len(cfg.TLS.Certificates) > 0 && cfg.TLS.Certificates[0].Leaf != nil {
 		identities[coord.ACL{Scheme: "x509", ID: cfg.TLS.Certificates[0].Leaf.Subject.String()}] = true
 	}

@@ -12,61 +12,58 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/zkproto"
 	"github.com/paddock/paddock/zkbackend/internal/wire"
 )
-
-// backend is the [driver.Backend] of one client.
-type backend struct {
-	cfg     coord.Config
-	servers []string
-	running sync.WaitGroup
-	session *wire.Session // only Dial uses it, under the client's lock
-}
-
-func (b *backend) Servers() []string { return b.servers }
-
-func (b *backend) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
-	// A new session does not present the old one's zxid, or an ensemble that was
-	// restored from a backup would refuse it for good. The sync that the
-	// client sends first keeps reads from going backwards.
-	if h.SessionID == 0 {
-		b.session = new(wire.Session)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	c := &conn{cfg: &b.cfg, link: link, cancel: cancel, session: b.session}
-	b.running.Go(func() { c.run(ctx, b.servers[h.Server], h) })
-	return c
-}
-
-func (b *backend) Close() { b.running.Wait() }
 
 // conn is a [driver.Conn]: one socket, from the dial to the last goroutine.
 type conn struct {
 	cfg     *coord.Config
+	servers *directory
 	link    *driver.Link
 	cancel  context.CancelFunc
-	session *wire.Session
-	pipe    *wire.Pipeline // set before Link.Connected
+
+	// Set before Link.Connected.
+	server server
+	grant  wire.Grant
+	pipe   *wire.Pipeline
+
+	// configStreamed means that a caller has a persistent watch on the ensemble's
+	// configuration. Only the pipeline's writer uses it.
+	configStreamed bool
 }
 
 func (c *conn) Send(op *coord.Op) {
-	call := callFor(op)
-	call.Do = func(z *zk.Conn) error {
-		r, err := execute(z, op)
-		if err == nil {
-			c.link.Replied(r)
-		}
-		return err
+	if op.Kind == coord.OpWatch {
+		c.sendWatch(op)
+		return
 	}
-	c.pipe.Send(call)
+	c.pipe.Send(wire.Call{Op: op, Edit: editFor(op), Do: func(z *zk.Conn) error {
+		return c.deliver(execute(z, op))
+	}})
 }
 
-func (c *conn) EndSession() { c.pipe.EndSession() }
+func (c *conn) deliver(r *coord.Result, err error) error {
+	if err == nil {
+		c.link.Replied(r)
+	}
+	return err
+}
+
+var errSessionEnded = errors.New("the session was closed")
+
+// EndSession does not use zk.Conn.Close, which abandons the calls ahead of it.
+func (c *conn) EndSession() {
+	c.pipe.SendFrame(wire.Frame{
+		Opcode: zkproto.OpClose,
+		Answer: func(zkproto.Code, *zkproto.Decoder) error { return errSessionEnded },
+	})
+}
 
 func (c *conn) Close() { c.cancel() }
 
-func (c *conn) run(ctx context.Context, server string, h driver.Handshake) {
-	err := c.serve(ctx, server, h)
+func (c *conn) run(ctx context.Context, session *wire.Session, h driver.Handshake) {
+	err := c.serve(ctx, session, h)
 	if errors.Is(err, wire.ErrExpired) {
 		c.link.Expired()
 	} else {
@@ -79,12 +76,15 @@ func (c *conn) run(ctx context.Context, server string, h driver.Handshake) {
 
 // serve returns why the connection ended. It sets no deadline: the client
 // closes a connection that takes too long, at whatever stage.
-func (c *conn) serve(ctx context.Context, server string, h driver.Handshake) error {
+func (c *conn) serve(ctx context.Context, session *wire.Session, h driver.Handshake) (err error) {
+	if c.server, err = c.servers.find(ctx, h.Address, c.link); err != nil {
+		return err
+	}
 	dial := c.cfg.Dial
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	socket, err := dial(ctx, "tcp", server)
+	socket, err := dial(ctx, "tcp", c.server.address)
 	if err != nil {
 		return err
 	}
@@ -94,34 +94,29 @@ func (c *conn) serve(ctx context.Context, server string, h driver.Handshake) err
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
 
-	stream, err := secure(socket, server, c.cfg.TLS)
+	stream, err := secure(socket, c.server.name, c.cfg.TLS)
 	if err != nil {
 		return err
 	}
-	grant, err := c.session.Join(stream, h.Timeout)
+	// Before the handshake, so that a client without credentials leaves no session behind.
+	exchange, err := c.startSASL(ctx)
 	if err != nil {
 		return err
 	}
-	c.pipe, err = wire.Start(stream, grant, c.cfg.MaxRequestSize, c.link.Notified)
-	if err != nil {
+	if c.grant, err = session.Join(stream, h.Timeout); err != nil {
 		return err
 	}
-	if err := c.authenticate(); err != nil {
+	if c.pipe, err = wire.Start(stream, c.grant, c.cfg.MaxRequestSize, listener{c.link, c}); err != nil {
 		return err
 	}
-	c.link.Connected(grant.SessionID, grant.Timeout)
+	if err := c.authenticate(exchange); err != nil {
+		return err
+	}
+	c.pipe.AllowPings()
+	c.servers.reached()
+	c.link.Connected(c.grant.Session.ID, c.grant.Timeout)
+	c.followEnsemble()
 	return c.pipe.Wait()
-}
-
-// authenticate presents the credentials, which belong to the connection.
-func (c *conn) authenticate() error {
-	for _, cred := range c.cfg.Credentials {
-		auth := []byte(cred.User + ":" + cred.Password())
-		if err := c.pipe.Do(func(z *zk.Conn) error { return z.AddAuth("digest", auth) }); err != nil {
-			return fmt.Errorf("presenting credentials: %w", err)
-		}
-	}
-	return nil
 }
 
 func secure(socket net.Conn, server string, config *tls.Config) (net.Conn, error) {

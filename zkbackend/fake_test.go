@@ -19,15 +19,24 @@ import (
 // ZooKeeper's opcodes.
 const (
 	opCreate          = 1
+	opDelete          = 2
+	opExists          = 3
 	opGet             = 4
 	opSet             = 5
+	opGetACL          = 6
 	opSync            = 9
 	opPing            = 11
+	opChildren        = 12
+	opCheck           = 13
 	opMulti           = 14
 	opCreate2         = 15
+	opRemoveWatches   = 18
 	opCreateContainer = 19
 	opCreateTTL       = 21
 	opAuth            = 100
+	opSetWatches      = 101
+	opSASL            = 102
+	opAddWatch        = 106
 	opClose           = -11
 )
 
@@ -39,6 +48,9 @@ type fake struct {
 	onHello   func(*peer) bool
 	onRequest func(request) bool
 	wrap      func(net.Conn) net.Conn
+	// Each reply waits for latency, and then leaves at this rate if it is set.
+	latency        time.Duration
+	bytesPerSecond int
 
 	mu       sync.Mutex
 	peers    []*peer
@@ -172,11 +184,27 @@ func (p *peer) write() {
 			if b == nil {
 				p.drop()
 			}
-			_, _ = p.conn.Write(b)
+			p.send(b)
 		case <-p.gone:
 			return
 		}
 	}
+}
+
+func (p *peer) send(b []byte) {
+	latency, rate := time.Duration(0), 0
+	p.fake.script(func() { latency, rate = p.fake.latency, p.fake.bytesPerSecond })
+	if latency > 0 {
+		select {
+		case <-time.After(latency):
+		case <-p.gone:
+		}
+	}
+	for ; rate > 0 && len(b) > rate/10 && !p.closed(); b = b[rate/10:] {
+		_, _ = p.conn.Write(b[:rate/10])
+		time.Sleep(time.Second / 10)
+	}
+	_, _ = p.conn.Write(b)
 }
 
 func (p *peer) drop() { _ = p.conn.Close() }
@@ -236,12 +264,21 @@ func (r request) success() []byte {
 	switch r.op {
 	case opGet:
 		return r.reply(0, "data", stat(r.fake.zxid))
-	case opSet:
+	case opSet, opExists:
 		return r.reply(0, stat(r.fake.zxid))
-	case opCreate, opCreateContainer, opCreateTTL, opSync:
+	case opCreate, opCreateContainer, opCreateTTL:
+		flagsAt := len(r.body) - 4
+		if r.op == opCreateTTL {
+			flagsAt -= 8
+		}
+		if flags := int32At(r.body, flagsAt); flags == 2 || flags == 3 || flags == 6 {
+			return r.reply(0, r.path()+"0000000000")
+		}
 		return r.reply(0, r.path())
-	case opMulti:
-		return r.reply(0, multiEnd)
+	case opSync:
+		return r.reply(0, r.path())
+	case opMulti: // a renewal
+		return r.reply(0, opCheck, false, 0, multiEnd)
 	}
 	return r.reply(0)
 }

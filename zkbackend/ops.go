@@ -12,17 +12,15 @@ import (
 	"github.com/paddock/paddock/zkbackend/internal/wire"
 )
 
-// callFor returns the edits that op needs where go-zookeeper cannot say it.
-func callFor(op *coord.Op) wire.Call {
+// editFor returns the edit that op needs where go-zookeeper cannot say it.
+func editFor(op *coord.Op) func(request []byte) {
 	switch {
 	case op.Watch:
-		return wire.Call{EditRequest: wire.SetWatch}
+		return wire.SetWatch
 	case op.Kind == coord.OpCreate && endsInDot(op.Path):
-		return wire.Call{EditRequest: wire.EndPathInDot}
-	case slices.ContainsFunc(op.Ops, func(sub coord.Op) bool { return sub.Mode == coord.Container }):
-		return wire.Call{EditReply: wire.DropCreateStats}
+		return wire.EndPathInDot
 	}
-	return wire.Call{}
+	return nil
 }
 
 // execute makes op's one request. An error means that the connection is of no
@@ -131,14 +129,11 @@ func multi(z *zk.Conn, ops []coord.Op) (*coord.Result, error) {
 		}
 		// Later operations carry a code that only says they were skipped.
 		culprit := slices.IndexFunc(replies, func(reply zk.MultiResponse) bool { return reply.Error != nil })
-		if culprit >= 0 && culprit < len(ops) {
+		if culprit >= 0 {
 			results[culprit].Err = r.Err
 		}
 		r.Results = results
 		return r, nil
-	}
-	if len(replies) != len(ops) {
-		return nil, fmt.Errorf("the server answered %d operations with %d results", len(ops), len(replies))
 	}
 	for i, reply := range replies {
 		results[i] = coord.Result{Path: reply.String, Stat: fromStat(reply.Stat)}

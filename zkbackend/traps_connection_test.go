@@ -320,11 +320,11 @@ func TestFailedFirstConnectSaysWhatEachServerDid(t *testing.T) {
 		}
 		f.on(opAuth, func(r request) { r.out <- r.reply(-115) })
 		_, err := Connect(t.Context(), "web,noquorum,timeless,picky,mute", coord.WithDialer(f.dial), coord.WithDigestAuth("ann", "hunter2"))
-		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorIs(t, err, coord.ErrAuthFailed)
 		assert.ErrorContains(t, err, "web:2181: the answer is not ZooKeeper's handshake")
 		assert.ErrorContains(t, err, "noquorum:2181: the server hung up during the handshake")
 		assert.ErrorContains(t, err, "timeless:2181: the answer is not ZooKeeper's handshake")
-		assert.ErrorContains(t, err, "picky:2181: presenting credentials: zk: client authentication failed")
+		assert.ErrorContains(t, err, "picky:2181: authentication failed: the server refused the digest credentials")
 		assert.ErrorContains(t, err, "mute:2181: the server did not answer in time")
 		assert.NotContains(t, err.Error(), "hunter2")
 	})

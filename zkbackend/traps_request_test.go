@@ -148,7 +148,7 @@ func TestTrap11EveryAnswerHasOneOfThreeOutcomes(t *testing.T) {
 	refusals := map[int]error{
 		-6: errors.ErrUnsupported, -8: coord.ErrInvalid, -101: coord.ErrNoNode, -102: coord.ErrNoAuth,
 		-103: coord.ErrBadVersion, -108: coord.ErrEphemeralParent, -110: coord.ErrNodeExists,
-		-111: coord.ErrNotEmpty, -114: coord.ErrInvalidACL, -124: coord.ErrNoAuth,
+		-111: coord.ErrNotEmpty, -114: coord.ErrInvalidACL, -125: coord.ErrQuotaExceeded,
 	}
 	inBubble(t, func(t *testing.T, f *fake) {
 		c := f.connect(t, "a")
@@ -230,7 +230,15 @@ func TestTrap12BuffersAreSmallAndCapNoReply(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fake) {
 		before := liveHeap()
 		c := f.connect(t, "a")
-		assert.Less(t, liveHeap()-before, int64(1400<<10), "one buffer for the largest request, and little else")
+		assert.Less(t, liveHeap()-before, int64(150<<10))
+
+		// The buffer for a large request comes when it is needed, and goes again.
+		_, err := c.Set(t.Context(), "/x", make([]byte, 1_000_000), coord.AnyVersion)
+		require.NoError(t, err)
+		assert.Len(t, f.received(opSync), 1, "what makes the buffer grow is not sent")
+		f.script(func() { f.requests = nil })
+		time.Sleep(defaultTimeout)
+		assert.Less(t, liveHeap()-before, int64(150<<10))
 
 		large := string(bytes.Repeat([]byte("x"), 3<<20))
 		f.on(opGet, func(r request) { r.out <- r.reply(0, large, stat(1)) })
@@ -318,7 +326,6 @@ func TestTrap16EachModeHasItsOpcodeAndFlags(t *testing.T) {
 func TestMultiThatCreatesAContainerIsUnderstood(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fake) {
 		c := f.connect(t, "a")
-		const opCheck = 13
 		f.on(opMulti, func(r request) {
 			r.out <- r.reply(0, opSet, false, 0, stat(7), opCreate2, false, 0, "/a", stat(7), opCheck, false, 0,
 				opCreate, false, 0, "/b", opCreate2, false, 0, "/c", stat(7), multiEnd)

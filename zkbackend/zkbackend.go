@@ -36,5 +36,5 @@ func Connect(ctx context.Context, connectString string, opts ...coord.Option) (c
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
-	return driver.Connect(ctx, cfg, &backend{cfg: cfg, servers: servers})
+	return driver.Connect(ctx, cfg, newBackend(cfg, servers))
 }

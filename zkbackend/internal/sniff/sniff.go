@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/renewal"
 	"github.com/paddock/paddock/internal/zkproto"
 )
 
@@ -35,30 +36,44 @@ func (f Frame) EndsSession() bool {
 
 // Request returns the kind and path of a caller's request, and those of a
 // multi's operations. It reports false for a session's upkeep (pings,
-// credentials, restored watches, syncs, empty multis, close) and for whatever
+// credentials, restored and removed watches, renewals, close) and for whatever
 // it cannot read.
 func (f Frame) Request() (coord.Op, bool) {
 	d := f.body()
 	_, opcode := d.RequestHeader()
-	if opcode != zkproto.OpMulti {
-		op := outline(d, opcode)
-		return op, op.Kind != 0 && op.Kind != coord.OpSync && !d.Bad()
+	op := decode(d, opcode)
+	if op.Kind == 0 || d.Bad() || renewal.Is(&op) {
+		return coord.Op{}, false
+	}
+	return outline(op), true
+}
+
+func decode(d *zkproto.Decoder, opcode zkproto.Opcode) coord.Op {
+	switch {
+	case opcode.IsCreate():
+		return d.Create(opcode).Op
+	case opcode == zkproto.OpAddWatch:
+		return coord.WatchOp(d.Path())
+	case opcode != zkproto.OpMulti:
+		return d.Op(opcode)
 	}
 	multi := coord.MultiOp()
 	for opcode, ok := d.Part(); ok; opcode, ok = d.Part() {
-		op := outline(d, opcode)
+		op := d.Versioned(opcode)
+		if opcode.IsCreate() {
+			op = d.Create(opcode).Op
+		}
 		if op.Kind == 0 {
 			d.Fail()
 		}
 		multi.Ops = append(multi.Ops, op)
 	}
-	return multi, len(multi.Ops) > 0 && !d.Bad()
+	return multi
 }
 
-func outline(d *zkproto.Decoder, opcode zkproto.Opcode) coord.Op {
-	op := d.Op(opcode)
-	if opcode.IsCreate() {
-		op = d.Create(opcode).Op
+func outline(op coord.Op) coord.Op {
+	for i := range op.Ops {
+		op.Ops[i] = outline(op.Ops[i])
 	}
-	return coord.Op{Kind: op.Kind, Path: op.Path}
+	return coord.Op{Kind: op.Kind, Path: op.Path, Ops: op.Ops}
 }

@@ -36,6 +36,7 @@ func TestUpkeepIsNoRequest(t *testing.T) {
 		"watches":     frame(-8, 101, 0, 0, 1, "/a", 0, 0),
 		"sync":        frame(1, 9, "/"),
 		"empty multi": frame(1, 14, -1, last, -1),
+		"renewal":     frame(1, 14, 13, more, -1, "/", -1, -1, last, -1),
 		"close":       frame(1, -11),
 	} {
 		_, ok := f.Request()

@@ -10,27 +10,42 @@ package wire
 
 import (
 	"context"
-	"errors"
+	"math"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/fifo"
+	"github.com/paddock/paddock/internal/zkproto"
 )
 
-var errSessionEnded = errors.New("the session was closed")
-
-// A Call is one request.
+// A Call is one request that go-zookeeper makes.
 type Call struct {
+	// Op is what Do asks for. The reply is checked against it.
+	Op *coord.Op
 	// Do makes exactly one request, and deals with the answer. Nothing that the
 	// server said later is delivered until it returns. An error ends the pipeline.
 	Do func(*zk.Conn) error
-	// EditRequest and EditReply, if set, may change the frame in place.
-	EditRequest, EditReply func(frame []byte) []byte
+	// Edit, if set, may change the request in place. Edits run in the order of the wire.
+	Edit func(request []byte)
 
+	own  *Frame // goes out in place of the request
+	grow int    // the size for go-zookeeper's buffer; nothing goes out
 	xid  int32
-	last bool // ends the session
+	// early is an answer that came before those of earlier calls.
+	early zkproto.Code
+}
+
+// A Listener hears what a server says besides its replies, in order with them.
+type Listener interface {
+	Notified(coord.Event)
+	// Heard means that part of a reply has come, and the rest has not.
+	Heard()
+	// Applied gives the zxid in the reply that is delivered next.
+	Applied(zxid int64)
 }
 
 // A Pipeline sends calls in order without waiting for their replies.
@@ -44,87 +59,76 @@ type Pipeline struct {
 	ctx     context.Context // ends with the first failure
 	fail    context.CancelCauseFunc
 	calls   sync.WaitGroup
-	spare   chan func(*zk.Conn) error // to the goroutine that is kept between calls
+	spare   chan func(*zk.Conn) error // to the goroutines that are kept between calls
+	idle    atomic.Int32              // how many those are
 	settled chan struct{}             // the call that was last given a reply has returned
+	pinging atomic.Bool
 
-	mu     sync.Mutex
-	unsent []Call // the first has been started
-	sent   []Call
-	closed bool
+	mu      sync.Mutex
+	unsent  []Call
+	sent    []Call
+	room    int  // go-zookeeper's buffer, once every unsent call is encoded
+	started bool // the first of unsent has been
+	holding bool // replies are being handed over
+	closed  bool
 }
 
-// Start takes over a stream on which grant was given. notify receives watch
-// events, in order with the replies.
-func Start(stream net.Conn, grant Grant, maxRequestSize int, notify func(coord.Event)) (*Pipeline, error) {
-	p := &Pipeline{spare: make(chan func(*zk.Conn) error), settled: make(chan struct{}, 1)}
-	p.ctx, p.fail = context.WithCancelCause(context.Background())
-	p.tap = newTap(p, stream, grant, notify)
-
+const (
+	// smallBuffer is all that go-zookeeper keeps for requests while it is idle.
+	smallBuffer = 4 << 10
 	// go-zookeeper panics on some requests that end at the edge of its buffer.
-	// The margin also leaves room for credentials under a tiny limit.
-	const margin = 4 << 10
+	bufferMargin = 64
+	// mostIdle goroutines wait for later calls. A new one has to grow its stack.
+	mostIdle = 16
+)
+
+// Start takes over a stream on which grant was given.
+func Start(stream net.Conn, grant Grant, maxRequestSize int, listener Listener) (*Pipeline, error) {
+	p := &Pipeline{spare: make(chan func(*zk.Conn) error), settled: make(chan struct{}, 1), room: smallBuffer}
+	p.ctx, p.fail = context.WithCancelCause(context.Background())
+	p.tap = newTap(p, stream, grant, maxRequestSize, listener)
 	var err error
 	p.zk, p.events, err = zk.Connect([]string{"tap"}, grant.Timeout,
 		zk.WithHostProvider(p.tap), zk.WithDialer(p.tap.dial),
 		zk.WithLogger(silent{}), zk.WithLogInfo(false),
-		zk.WithMaxConnBufferSize(maxRequestSize+margin), zk.WithMaxBufferSize(bufferSize))
+		zk.WithMaxConnBufferSize(smallBuffer), zk.WithMaxBufferSize(smallBuffer))
 	close(p.tap.ready)
 	if err != nil {
 		return nil, err
 	}
-	// A new goroutine has to grow its stack, which would show in every request
-	// of a caller that makes one at a time.
-	p.calls.Go(func() {
-		for do := range p.spare {
-			p.run(do)
-		}
-	})
 	return p, nil
 }
+
+// AllowPings lets go-zookeeper's pings out. A server that demands
+// authentication hangs up on one that comes before it.
+func (p *Pipeline) AllowPings() { p.pinging.Store(true) }
 
 // Send queues a call. It does not block.
 func (p *Pipeline) Send(call Call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if call.Op != nil {
+		if need := zkproto.RequestSize(call.Op) + bufferMargin; need > p.room {
+			// Only go-zookeeper's writing goroutine may replace its buffer, and
+			// only a request makes that goroutine call us.
+			p.room = need + need/4
+			p.unsent = append(p.unsent, Call{Do: standIn, grow: p.room, early: codeWithheld})
+		}
+	}
 	p.unsent = append(p.unsent, call)
-	if len(p.unsent) == 1 {
+	if !p.holding {
 		p.startNext()
 	}
 }
 
-// Do sends a call and waits for it.
-func (p *Pipeline) Do(do func(*zk.Conn) error) error {
-	done := make(chan struct{})
-	p.Send(Call{Do: func(z *zk.Conn) error {
-		err := do(z)
-		if err == nil {
-			close(done)
-		}
-		return err
-	}})
-	select {
-	case <-done:
-		return nil
-	case <-p.ctx.Done():
-		return context.Cause(p.ctx)
+// hold keeps new calls back while replies that came together are handed over,
+// so that the requests which they make room for share a system call.
+func (p *Pipeline) hold(holding bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.holding = holding; !holding {
+		p.startNext()
 	}
-}
-
-// EndSession queues the request that closes the session. Its answer ends the
-// pipeline. zk.Conn.Close would abandon the calls ahead of it, so a sync takes
-// the place in line and is edited on its way out.
-func (p *Pipeline) EndSession() {
-	p.Send(Call{
-		last: true,
-		Do: func(z *zk.Conn) error {
-			_, err := z.Sync("/")
-			return err
-		},
-		EditRequest: func(request []byte) []byte {
-			putInt32(request, opcodeAt, opCloseSession)
-			return sealed(request[:requestBodyAt])
-		},
-	})
 }
 
 // Wait returns the failure that ended the pipeline.
@@ -151,59 +155,93 @@ func (p *Pipeline) Close() {
 
 // startNext needs p.mu.
 func (p *Pipeline) startNext() {
-	if p.closed {
+	if p.closed || p.started || len(p.unsent) == 0 {
 		return
 	}
+	p.started = true
 	do := p.unsent[0].Do
 	select {
 	case p.spare <- do:
 	default:
-		p.calls.Go(func() { p.run(do) })
+		p.calls.Go(func() { p.work(do) })
 	}
 }
 
-func (p *Pipeline) run(do func(*zk.Conn) error) {
-	if err := do(p.zk); err != nil {
-		p.fail(err)
-		return
+func (p *Pipeline) work(do func(*zk.Conn) error) {
+	for do != nil {
+		if err := do(p.zk); err != nil {
+			p.fail(err)
+			return
+		}
+		select {
+		case p.settled <- struct{}{}:
+		case <-p.ctx.Done():
+			return
+		}
+		do = nil
+		if p.idle.Add(1) <= mostIdle {
+			do = <-p.spare
+		}
+		p.idle.Add(-1)
 	}
-	p.settled <- struct{}{}
 }
 
 // encoded records the xid of the call that was started, and starts the next.
 func (p *Pipeline) encoded(xid int32) (call Call, more bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	call = shift(&p.unsent)
+	call = fifo.Pop(&p.unsent)
 	call.xid = xid
 	p.sent = append(p.sent, call)
-	if more = len(p.unsent) > 0; more {
-		p.startNext()
-	}
-	return call, more
+	p.started = false
+	p.startNext()
+	return call, len(p.unsent) > 0
 }
 
-// answered returns the oldest unanswered call, if it has the xid.
-func (p *Pipeline) answered(xid int32) (Call, bool) {
+// shrink frees a buffer that a large request left. Only go-zookeeper's writing
+// goroutine may call it.
+func (p *Pipeline) shrink() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.sent) == 0 || p.sent[0].xid != xid {
-		return Call{}, false
+	if len(p.unsent) == 0 && p.room > smallBuffer {
+		p.room = smallBuffer
+		zk.WithMaxConnBufferSize(smallBuffer)(p.zk)
 	}
-	return shift(&p.sent), true
 }
 
-// shift removes the first call. A queue that it empties keeps its array.
-func shift(queue *[]Call) Call {
-	q := *queue
-	first := q[0]
-	q[0] = Call{}
-	if len(q) == 1 {
-		*queue = q[:0]
-	} else {
-		*queue = q[1:]
+// answered takes the oldest unanswered call, if the reply is to that one.
+func (p *Pipeline) answered(xid int32) (Call, bool) {
+	return p.takeIf(func(call *Call) bool { return call.early == 0 && call.replyXid() == xid })
+}
+
+// answeredEarly takes the oldest unanswered call, if its answer has been waiting.
+func (p *Pipeline) answeredEarly() (Call, bool) {
+	return p.takeIf(func(call *Call) bool { return call.early != 0 })
+}
+
+func (p *Pipeline) takeIf(match func(*Call) bool) (Call, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.sent) == 0 || !match(&p.sent[0]) {
+		return Call{}, false
 	}
-	return first
+	return fifo.Pop(&p.sent), true
+}
+
+// keepEarly keeps a refusal until its call's turn, and reports whether there is
+// such a call. With enableEagerACLCheck a refusal overtakes earlier replies.
+func (p *Pipeline) keepEarly(xid int32, code zkproto.Code) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.sent) == 0 || code == zkproto.CodeOK {
+		return false
+	}
+	i := int((xid - p.sent[0].xid) & math.MaxInt32) // go-zookeeper counts in 31 bits.
+	if i >= len(p.sent) || p.sent[i].xid != xid || p.sent[i].early != 0 {
+		return false
+	}
+	p.sent[i].early = code
+	return true
 }
 
 type silent struct{}

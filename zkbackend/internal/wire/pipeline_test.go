@@ -15,31 +15,35 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/zkproto"
 )
 
-// answerOnce returns a pipeline to a server that answers one request, with an
-// empty path, and hangs up.
-func answerOnce(t *testing.T) *Pipeline {
+// answerOnce returns a pipeline to a server that answers one create and hangs
+// up. applied runs before go-zookeeper is given the answer.
+func answerOnce(t *testing.T, applied func()) *Pipeline {
 	near, far := net.Pipe()
 	go func() {
 		defer func() { _ = far.Close() }()
-		_, _ = readFrame(far, nil, 0, math.MaxInt32)
-		grant := make([]byte, grantPasswordAt)
-		putInt32(grant, grantTimeoutAt, 10_000)
-		putInt32(grant, grantIDAt, 1)
-		_, _ = far.Write(sealed(grant))
-
-		request, _ := readFrame(far, nil, 0, math.MaxInt32)
-		reply := make([]byte, replyBodyAt+4)
-		putInt32(reply, xidAt, int32At(request, xidAt))
-		_, _ = far.Write(sealed(reply))
+		request, _ := zkproto.ReadFrame(far, nil, math.MaxInt32)
+		var e zkproto.Encoder
+		e.Frame(func() {
+			e.ReplyHeader(zkproto.ReplyHeader{Xid: zkproto.NewDecoder(request[xidAt:]).Int32(), Zxid: 1})
+			e.Text(create.Path)
+		})
+		_, _ = far.Write(e)
 	}()
-	grant, err := new(Session).Join(near, time.Second)
-	require.NoError(t, err)
-	p, err := Start(near, grant, 128, func(coord.Event) {})
+	p, err := Start(near, Grant{&Session{ID: 1}, 10 * time.Second}, 128, onApplied(applied))
 	require.NoError(t, err)
 	return p
 }
+
+type onApplied func()
+
+func (onApplied) Notified(coord.Event) {}
+func (onApplied) Heard()               {}
+func (f onApplied) Applied(int64)      { f() }
+
+var create = coord.CreateOp("/x", nil)
 
 func createTTL(z *zk.Conn) error {
 	_, err := z.CreateTTL("/x", nil, zk.FlagTTL, nil, time.Hour)
@@ -48,10 +52,10 @@ func createTTL(z *zk.Conn) error {
 
 func TestFailureWaitsForTheReplyAheadOfIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := answerOnce(t)
+		p := answerOnce(t, func() {})
 		defer p.Close()
 		start := time.Now()
-		p.Send(Call{Do: func(z *zk.Conn) error {
+		p.Send(Call{Op: &create, Do: func(z *zk.Conn) error {
 			defer time.Sleep(time.Second)
 			return createTTL(z)
 		}})
@@ -62,9 +66,9 @@ func TestFailureWaitsForTheReplyAheadOfIt(t *testing.T) {
 
 func TestTrap13aGoZookeeperIsClosedBeforeItSeesAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := answerOnce(t)
-		require.NoError(t, p.Do(createTTL))
-		require.Error(t, p.Wait())
+		p := answerOnce(t, func() {})
+		p.Send(Call{Op: &create, Do: createTTL})
+		require.ErrorIs(t, p.Wait(), errHungUp)
 		synctest.Wait()
 		assert.Equal(t, zk.StateHasSession, p.zk.State())
 		start := time.Now()
@@ -75,7 +79,7 @@ func TestTrap13aGoZookeeperIsClosedBeforeItSeesAFailure(t *testing.T) {
 
 func TestTrap13bCloseAbortsNoCallWhoseReplyIsBeingDecoded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := answerOnce(t)
+		p := answerOnce(t, func() { time.Sleep(time.Second) })
 		start := time.Now()
 		var returned time.Duration
 		p.Send(Call{
@@ -83,10 +87,7 @@ func TestTrap13bCloseAbortsNoCallWhoseReplyIsBeingDecoded(t *testing.T) {
 				defer func() { returned = time.Since(start) }()
 				return createTTL(z)
 			},
-			EditReply: func(reply []byte) []byte {
-				time.Sleep(time.Second)
-				return reply
-			},
+			Op: &create,
 		})
 		synctest.Wait()
 		p.Close()

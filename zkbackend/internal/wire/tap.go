@@ -2,31 +2,23 @@ package wire
 
 import (
 	"bufio"
-	"context"
-	"errors"
-	"fmt"
 	"io"
-	"math"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/zkproto"
 )
 
 const bufferSize = 16 << 10
-
-var errHungUp = errors.New("the server closed the connection")
 
 // A tap is the socket as go-zookeeper sees it, and its only host. It relies on
 // go-zookeeper writing one whole frame at a time.
 type tap struct {
 	net.Conn
-	pipe    *Pipeline
-	session *Session
-	notify  func(coord.Event)
+	pipe *Pipeline
 
 	ready    chan struct{} // pipe.zk is set
 	parked   chan struct{} // go-zookeeper will be given no more replies
@@ -35,21 +27,19 @@ type tap struct {
 	dialed   bool
 
 	// The reading goroutine's.
-	in        *bufio.Reader
-	buf       []byte
-	unread    []byte // what is left of the frame being handed over
-	unsettled bool   // a call has its reply and may not have returned
+	replies *reader
+	unread  []byte // what is left of the frame being handed over
 
 	// The writing goroutine's.
 	out     *bufio.Writer
 	greeted bool
 }
 
-func newTap(p *Pipeline, stream net.Conn, grant Grant, notify func(coord.Event)) *tap {
+func newTap(p *Pipeline, stream net.Conn, grant Grant, maxRequestSize int, listener Listener) *tap {
 	t := &tap{
-		Conn: stream, pipe: p, session: grant.session, notify: notify,
+		Conn: stream, pipe: p,
 		ready: make(chan struct{}), parked: make(chan struct{}), released: make(chan struct{}),
-		in: bufio.NewReaderSize(stream, bufferSize), buf: make([]byte, bufferSize), unread: grant.frame,
+		replies: newReader(p, stream, grant.Session, maxRequestSize, listener), unread: grant.replay(),
 		out: bufio.NewWriterSize(stream, bufferSize),
 	}
 	t.park = sync.OnceFunc(func() { close(t.parked) })
@@ -58,18 +48,33 @@ func newTap(p *Pipeline, stream net.Conn, grant Grant, notify func(coord.Event))
 
 // Write never reports an error, which would have go-zookeeper reconnect.
 func (t *tap) Write(frame []byte) (int, error) {
-	switch {
+	switch xid, opcode := zkproto.NewDecoder(frame[xidAt:]).RequestHeader(); {
 	case !t.greeted:
-		t.greeted = true // go-zookeeper's handshake; it reads the answer to the real one
-	case int32At(frame, opcodeAt) == opCloseSession:
+		t.greeted = true // go-zookeeper's handshake; the real one is over
+	case opcode == zkproto.OpClose:
 		close(t.released)
-	case int32At(frame, xidAt) == xidPing:
+	case opcode != zkproto.OpPing:
+		call, more := t.pipe.encoded(xid)
+		t.send(t.outgoing(&call, frame), more)
+	case t.pipe.pinging.Load():
 		t.send(frame, false)
-	default:
-		call, more := t.pipe.encoded(int32At(frame, xidAt))
-		t.send(edited(frame, call.EditRequest), more)
+		t.pipe.shrink()
 	}
 	return len(frame), nil
+}
+
+// outgoing returns what the server is to see of a call.
+func (t *tap) outgoing(call *Call, frame []byte) []byte {
+	switch {
+	case call.grow > 0:
+		zk.WithMaxConnBufferSize(call.grow)(t.pipe.zk)
+		return nil
+	case call.own != nil:
+		return zkproto.Request(call.replyXid(), call.own.Opcode, call.own.Body)
+	case call.Edit != nil:
+		call.Edit(frame)
+	}
+	return frame
 }
 
 // send saves a system call when more requests are about to follow.
@@ -92,13 +97,13 @@ func (t *tap) send(frame []byte, more bool) {
 func (t *tap) Read(p []byte) (int, error) {
 	if len(t.unread) == 0 {
 		var err error
-		if t.unread, err = t.nextReply(); err != nil {
+		if t.unread, err = t.replies.next(); err != nil {
 			t.pipe.fail(err)
 			t.park()
 			<-t.released
 			return 0, io.EOF
 		}
-		if len(t.unread) > bufferSize {
+		if len(t.unread) > smallBuffer {
 			// The limit keeps go-zookeeper's first buffer small. Only this
 			// goroutine reads it, and once it is lifted the buffer grows as needed.
 			zk.WithMaxBufferSize(0)(t.pipe.zk)
@@ -109,65 +114,6 @@ func (t *tap) Read(p []byte) (int, error) {
 		t.unread = nil // frees a large frame
 	}
 	return n, nil
-}
-
-// nextReply delivers watch events until a call's reply comes.
-func (t *tap) nextReply() ([]byte, error) {
-	for {
-		frame, err := t.nextFrame()
-		if err != nil {
-			return nil, err
-		}
-		xid := int32At(frame, xidAt)
-		if xid == xidPing {
-			continue
-		}
-		if xid == xidEvent {
-			event, err := parseEvent(frame)
-			if err != nil {
-				return nil, err
-			}
-			t.notify(event)
-			continue
-		}
-		call, ok := t.pipe.answered(xid)
-		if !ok {
-			return nil, fmt.Errorf("the server answered request %d out of turn", xid)
-		}
-		if call.last {
-			return nil, errSessionEnded
-		}
-		t.session.observe(int64At(frame, zxidAt))
-		t.unsettled = true
-		return edited(frame, call.EditReply), nil
-	}
-}
-
-// nextFrame returns once the previous reply has been dealt with, so that
-// replies, events and the failure are seen in the order of the wire.
-func (t *tap) nextFrame() ([]byte, error) {
-	frame, err := readFrame(t.in, t.buf, replyBodyAt, math.MaxInt32)
-	if t.unsettled {
-		t.unsettled = false
-		select {
-		case <-t.pipe.settled:
-		case <-t.pipe.ctx.Done():
-		}
-	}
-	switch {
-	case t.pipe.ctx.Err() != nil:
-		return nil, context.Cause(t.pipe.ctx)
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errHungUp
-	}
-	return frame, err
-}
-
-func edited(frame []byte, edit func([]byte) []byte) []byte {
-	if edit == nil {
-		return frame
-	}
-	return edit(frame)
 }
 
 // Close is go-zookeeper letting go. The stream is its owner's to close.

@@ -1,0 +1,50 @@
+package zkbackend
+
+import (
+	"context"
+	"sync"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/zkbackend/internal/wire"
+)
+
+// backend is the [driver.Backend] of one client.
+type backend struct {
+	cfg     coord.Config
+	servers *directory
+	running sync.WaitGroup
+
+	// Only Dial uses these, under the client's lock.
+	latest  *conn
+	session *wire.Session
+}
+
+func newBackend(cfg coord.Config, servers []string) *backend {
+	return &backend{cfg: cfg, servers: newDirectory(servers, cfg.Dial == nil)}
+}
+
+func (b *backend) Servers() []string { return b.servers.seeds }
+
+func (b *backend) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
+	switch {
+	case h.SessionID == 0:
+		// A new session does not present the old one's zxid, or an ensemble that was
+		// restored from a backup would refuse it for good. The sync that the
+		// client sends first keeps reads from going backwards.
+		b.session = new(wire.Session)
+	case h.SessionID != b.session.ID:
+		b.session = b.latest.grant.Session // The client has it from Link.Connected.
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	c := &conn{cfg: &b.cfg, servers: b.servers, link: link, cancel: cancel}
+	session := b.session
+	b.latest = c
+	b.running.Go(func() { c.run(ctx, session, h) })
+	return c
+}
+
+func (b *backend) Close() {
+	b.running.Wait()
+	b.servers.close()
+}

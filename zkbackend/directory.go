@@ -1,0 +1,214 @@
+package zkbackend
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A server is one place to connect to.
+type server struct {
+	// label is how the client knows it: by name, or by address if the name
+	// already stands for another of its addresses.
+	label string
+	// name is the host:port that was given. TLS and SASL verify this host.
+	name    string
+	address string
+}
+
+// A roster is told the labels of the servers whenever they change.
+type roster interface{ SetServers(labels []string) }
+
+// A directory is a client's list of servers, as DNS and the ensemble change it.
+type directory struct {
+	seeds []string // from the connect string
+	// lookUp is nil with a dialer of the caller's, to which names go as they are.
+	lookUp  func(ctx context.Context, host string) ([]netip.Addr, error)
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	names    []string
+	resolved map[string][]server // by name
+	lookUps  map[string]*lookUp  // those under way, by name
+	attempts int                 // since a server was last reached
+}
+
+type lookUp struct {
+	done chan struct{}
+	err  error
+}
+
+// lookUpPatience is how long a name with known addresses waits for newer ones.
+// A name server that is down must not cost a lease.
+const lookUpPatience = 100 * time.Millisecond
+
+func newDirectory(seeds []string, resolve bool) *directory {
+	d := &directory{seeds: seeds, names: seeds, resolved: map[string][]server{}, lookUps: map[string]*lookUp{}}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	if resolve {
+		d.lookUp = func(ctx context.Context, host string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		}
+	}
+	return d
+}
+
+func (d *directory) close() {
+	d.cancel()
+	d.running.Wait()
+}
+
+// find returns the server with the label, having looked its name up again.
+func (d *directory) find(ctx context.Context, label string, r roster) (server, error) {
+	s, known, pending := d.attempt(label, r)
+	if pending == nil {
+		return s, nil
+	}
+	var patience <-chan time.Time
+	if known {
+		patience = time.After(lookUpPatience)
+	}
+	select {
+	case <-ctx.Done():
+		return s, ctx.Err()
+	case <-patience:
+		return s, nil
+	case <-pending.done:
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch current, ok := d.byLabel(label); {
+	case ok && current.address != current.name:
+		return current, nil
+	case pending.err != nil:
+		return s, pending.err
+	}
+	return s, fmt.Errorf("it is no longer an address of %s", s.name)
+}
+
+// attempt counts an attempt, and starts to look the server's name up if it has one.
+func (d *directory) attempt(label string, r roster) (s server, known bool, pending *lookUp) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// The ensemble may have moved on while the client was away, or may publish
+	// addresses that it cannot reach.
+	if d.attempts++; d.attempts > len(d.servers()) {
+		d.setNames(slices.Concat(d.names, d.seeds), r)
+	}
+	s, ok := d.byLabel(label)
+	if !ok {
+		s = server{label, label, label}
+	}
+	if _, err := netip.ParseAddrPort(s.name); err == nil || d.lookUp == nil {
+		return s, true, nil
+	}
+	if d.lookUps[s.name] == nil {
+		// It outlives the attempt, which a dead address ends at once.
+		name, l := s.name, &lookUp{done: make(chan struct{})}
+		d.lookUps[name] = l
+		d.running.Go(func() { d.resolve(name, l, r) })
+	}
+	return s, s.address != s.name, d.lookUps[s.name]
+}
+
+func (d *directory) resolve(name string, l *lookUp, r roster) {
+	defer close(l.done)
+	host, port, _ := net.SplitHostPort(name)
+	ips, err := d.lookUp(d.ctx, host)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.lookUps, name)
+	if l.err = err; err != nil || len(ips) == 0 {
+		return
+	}
+	addresses := make([]string, len(ips))
+	for i, ip := range ips {
+		addresses[i] = net.JoinHostPort(ip.Unmap().String(), port)
+	}
+	// The name goes on standing for the same address while it can. Otherwise
+	// chance spreads clients over those of the family that the resolver prefers.
+	named := -1
+	if before := d.resolved[name]; len(before) > 0 {
+		named = slices.Index(addresses, before[0].address)
+	}
+	for named < 0 || (len(d.resolved[name]) == 0 && ips[named].Unmap().Is4() != ips[0].Unmap().Is4()) {
+		named = rand.IntN(len(ips))
+	}
+	servers := []server{{name, name, addresses[named]}}
+	for _, address := range slices.Sorted(slices.Values(slices.Delete(addresses, named, named+1))) {
+		servers = append(servers, server{address, name, address})
+	}
+	if !slices.Equal(servers, d.resolved[name]) {
+		d.resolved[name] = servers
+		d.publish(r)
+	}
+}
+
+func (d *directory) reached() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.attempts = 0
+}
+
+// follow replaces the names with the ensemble's own, if it has any.
+func (d *directory) follow(names []string, r roster) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(names) > 0 {
+		d.setNames(names, r)
+	}
+}
+
+// The rest need d.mu.
+
+func (d *directory) setNames(names []string, r roster) {
+	var distinct []string
+	for _, name := range names {
+		if !slices.Contains(distinct, name) {
+			distinct = append(distinct, name)
+		}
+	}
+	if !slices.Equal(distinct, d.names) {
+		d.names = distinct
+		d.publish(r)
+	}
+}
+
+func (d *directory) publish(r roster) {
+	var labels []string
+	for _, s := range d.servers() {
+		if !slices.Contains(labels, s.label) {
+			labels = append(labels, s.label)
+		}
+	}
+	r.SetServers(labels)
+}
+
+// servers has a name's own address for one that is yet to be resolved.
+func (d *directory) servers() []server {
+	var all []server
+	for _, name := range d.names {
+		if resolved := d.resolved[name]; resolved != nil {
+			all = append(all, resolved...)
+		} else {
+			all = append(all, server{name, name, name})
+		}
+	}
+	return all
+}
+
+func (d *directory) byLabel(label string) (server, bool) {
+	for _, s := range d.servers() {
+		if s.label == label {
+			return s, true
+		}
+	}
+	return server{}, false
+}

@@ -1,0 +1,97 @@
+package zkbackend
+
+import (
+	"fmt"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/zkproto"
+	"github.com/paddock/paddock/zkbackend/internal/wire"
+)
+
+// sendWatch adds a persistent watch, or removes every watch on a path.
+func (c *conn) sendWatch(op *coord.Op) {
+	opcode, which := zkproto.OpRemoveWatches, int32(zkproto.WatchesAny)
+	if op.Watch {
+		opcode, which = zkproto.OpAddWatch, zkproto.ModePersistent
+		if op.Recursive {
+			which = zkproto.ModeRecursive
+		}
+	}
+	c.pipe.SendFrame(wire.Frame{
+		Opcode: opcode,
+		Body: func(e *zkproto.Encoder) {
+			e.Text(op.Path)
+			e.Int32(which)
+			if op.Path == configPath {
+				c.configStreamed = op.Watch
+			}
+		},
+		Answer: func(code zkproto.Code, _ *zkproto.Decoder) error {
+			if code == zkproto.CodeOK || (code == zkproto.CodeNoWatcher && !op.Watch) {
+				return c.deliver(new(coord.Result), nil)
+			}
+			return c.deliver(resultOf(code, op.Kind))
+		},
+	})
+	if op.Path == configPath {
+		c.followEnsemble() // Its own watch may have been removed or replaced.
+	}
+}
+
+var _ driver.Rewatcher = (*conn)(nil)
+
+// Rewatch keeps each request as small as Java's client does, since a server
+// answers nobody while it works through one.
+func (c *conn) Rewatch(since int64, data, children []string) {
+	const overhead = zkproto.RequestHeaderSize + 5*zkproto.WordSize // a zxid and three counts
+	room := min(128<<10, c.cfg.MaxRequestSize) - overhead
+	for _, kind := range []struct {
+		paths   []string
+		changed coord.EventType
+	}{{data, coord.EventDataChanged}, {children, coord.EventChildrenChanged}} {
+		for paths := kind.paths; len(paths) > 0; {
+			n, size := 1, zkproto.WordSize+len(paths[0])
+			for ; n < len(paths) && size+zkproto.WordSize+len(paths[n]) <= room; n++ {
+				size += zkproto.WordSize + len(paths[n])
+			}
+			if overhead+size <= c.cfg.MaxRequestSize {
+				c.setWatches(since, kind.changed, paths[:n])
+			} else {
+				c.fireInTurn(coord.Event{Type: kind.changed, Path: paths[0]})
+			}
+			paths = paths[n:]
+		}
+	}
+}
+
+func (c *conn) setWatches(since int64, changed coord.EventType, paths []string) {
+	data, children := paths, []string(nil)
+	if changed == coord.EventChildrenChanged {
+		data, children = nil, paths
+	}
+	c.pipe.SendFrame(wire.Frame{
+		Opcode: zkproto.OpSetWatches,
+		Body: func(e *zkproto.Encoder) {
+			e.Int64(since)
+			e.Texts(data)
+			e.Texts(nil) // watches on absent nodes
+			e.Texts(children)
+		},
+		Answer: func(code zkproto.Code, _ *zkproto.Decoder) error {
+			// Whatever the reason, the watches are not set. The next connection tries again.
+			if code != zkproto.CodeOK {
+				return fmt.Errorf("restoring watches: %w", codeError(code))
+			}
+			return nil
+		},
+	})
+}
+
+// fireInTurn wakes a watch whose path fits a read and not a setWatches.
+func (c *conn) fireInTurn(event coord.Event) {
+	c.pipe.SendFrame(wire.Frame{Opcode: zkproto.OpPing, Answer: func(zkproto.Code, *zkproto.Decoder) error {
+		c.link.Notified(event)
+		return nil
+	}})
+}

@@ -37,10 +37,11 @@ var mayImport = map[string][]string{
 	"simbackend/cmd/zksim": {"coord", "coord/fault", "simbackend", "simbackend/zkwire"},
 	"simbackend/simtest":   {"coord", "coord/fault", "coord/driver", "simbackend", "linearizability", rapid, "testing"},
 
-	"internal/proc":       {},
-	"internal/recipetest": {"coord", "coord/fault", "coord/coordtest", "recipes", "linearizability", "simbackend", "simbackend/simtest", rapid, "github.com/stretchr/testify/require", "testing"},
-	"internal/rig":        {"coord", "coord/fault", "testing"},
-	"internal/zkproto":    {"coord"},
+	"internal/proc":         {},
+	"internal/recipetest":   {"coord", "coord/fault", "coord/coordtest", "recipes", "linearizability", "simbackend", "simbackend/simtest", rapid, "github.com/stretchr/testify/require", "testing"},
+	"internal/rig":          {"coord", "coord/fault", "testing"},
+	"internal/zkproto":      {"coord"},
+	"internal/differential": {"coord", "coord/fault", "coord/coordtest", "simbackend", "github.com/stretchr/testify/require", rapid, "testing"},
 }
 
 func allows(rule []string, imported string) bool {

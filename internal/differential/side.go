@@ -1,4 +1,4 @@
-package simbackend_test
+package differential
 
 import (
 	"context"
@@ -23,6 +23,7 @@ var identities = [...][]coord.Option{
 // A side is the clients of one backend. It rewrites what they are told into a
 // form that does not depend on when the case began.
 type side struct {
+	*Config
 	ctx       context.Context
 	t         require.TestingT
 	cluster   coordtest.Cluster
@@ -32,11 +33,11 @@ type side struct {
 	// ZooKeeper judges writes by the old one, a race that is not simulated.
 	onLeader coord.Coordinator
 
-	origin   int64               // the zxid of the namespace
-	sessions map[int64]int64     // numbered in order of appearance
-	times    map[int64]time.Time // of each zxid
-	watches  []watch
-	watched  int
+	origin          int64 // the zxid of the namespace
+	sessions, zxids numbering
+	times           map[int64]time.Time // of each zxid
+	watches         []watch
+	watched         int
 }
 
 type watch struct {
@@ -57,23 +58,25 @@ type event struct {
 	Watch int
 }
 
-func newSide(ctx context.Context, t require.TestingT, cluster coordtest.Cluster, number int) *side {
+func newSide(ctx context.Context, t require.TestingT, cluster coordtest.Cluster, cfg *Config, number int) *side {
 	leader, err := cluster.Leader(ctx)
 	require.NoError(t, err)
 	onLeader, err := cluster.ConnectTo(ctx, []int{leader}, coord.WithSessionTimeout(time.Minute))
 	require.NoError(t, err)
 	return &side{
-		ctx: ctx, t: t, cluster: cluster, onLeader: onLeader, namespace: fmt.Sprint("/case-", number),
-		sessions: map[int64]int64{0: 0}, times: map[int64]time.Time{},
+		Config: cfg, ctx: ctx, t: t, cluster: cluster, onLeader: onLeader, namespace: fmt.Sprint("/case-", number),
+		sessions: numbering{0: 0}, zxids: numbering{}, times: map[int64]time.Time{},
 	}
 }
 
 func (s *side) name(who int) string { return fmt.Sprint("client-", who) }
 
 func (s *side) connect(who int) {
-	c, err := s.cluster.Connect(s.ctx, append([]coord.Option{
-		coord.WithName(s.name(who)), coord.WithNamespace(s.namespace), coord.WithSessionTimeout(time.Minute),
-	}, identities[who]...)...)
+	opts := []coord.Option{coord.WithName(s.name(who)), coord.WithNamespace(s.namespace), coord.WithSessionTimeout(time.Minute)}
+	if !s.NoACLs {
+		opts = append(opts, identities[who]...)
+	}
+	c, err := s.cluster.Connect(s.ctx, opts...)
 	require.NoError(s.t, err)
 	s.clients[who] = c
 	if s.origin == 0 {
@@ -141,18 +144,30 @@ func (s *side) answers(who int, results []coord.Result) (answers []answer) {
 			s.watched++
 			s.watches = append(s.watches, watch{s.watched, who, r.Watch})
 		}
-		r.Err, r.Watch, r.Results, r.SessionID, r.Stat = nil, nil, nil, s.session(r.SessionID), s.stat(r.Stat)
-		a.Result = r
+		r.Err, r.Watch, r.Results, r.SessionID, r.Stat = nil, nil, nil, s.sessions.of(r.SessionID), s.stat(r.Stat)
+		if a.Result = r; s.Mask != nil {
+			s.Mask(&a.Result)
+		}
 		answers = append(answers, a)
 	}
 	return answers
 }
 
-func (s *side) session(id int64) int64 {
-	if _, ok := s.sessions[id]; !ok {
-		s.sessions[id] = int64(len(s.sessions))
+// A numbering counts values in order of appearance.
+type numbering map[int64]int64
+
+func (n numbering) of(value int64) int64 {
+	if _, ok := n[value]; !ok {
+		n[value] = int64(len(n))
 	}
-	return s.sessions[id]
+	return n[value]
+}
+
+func (s *side) zxid(z int64) int64 {
+	if s.LooseZxids {
+		return s.zxids.of(z)
+	}
+	return z - s.origin
 }
 
 // stat drops the times, once it has seen that each belongs to its write.
@@ -162,8 +177,8 @@ func (s *side) stat(stat coord.Stat) coord.Stat {
 	}
 	s.happened(stat.Czxid, stat.Ctime)
 	s.happened(stat.Mzxid, stat.Mtime)
-	stat.Ctime, stat.Mtime, stat.EphemeralOwner = time.Time{}, time.Time{}, s.session(stat.EphemeralOwner)
-	stat.Czxid, stat.Mzxid, stat.Pzxid = stat.Czxid-s.origin, stat.Mzxid-s.origin, stat.Pzxid-s.origin
+	stat.Ctime, stat.Mtime, stat.EphemeralOwner = time.Time{}, time.Time{}, s.sessions.of(stat.EphemeralOwner)
+	stat.Czxid, stat.Mzxid, stat.Pzxid = s.zxid(stat.Czxid), s.zxid(stat.Mzxid), s.zxid(stat.Pzxid)
 	return stat
 }
 

@@ -1,4 +1,4 @@
-package simbackend_test
+package differential
 
 import (
 	"fmt"
@@ -62,7 +62,7 @@ func drawWrite(t *rapid.T, kind coord.OpKind, nodes []simbackend.Node) coord.Op 
 			op.Data = data
 		}
 		if kind == coord.OpDelete && op.Path == "/" {
-			op.Path = "/a" // Without its root, the rest of a case would be dull.
+			op.Path = "/a" // Without its root, the rest of a case would test little.
 		}
 		return op
 	}
@@ -101,18 +101,30 @@ func drawACL(t *rapid.T, keepOpen bool) (acl []coord.ACL) {
 		if uniform(t, "odd", 10) == 9 {
 			acl = append(acl, coord.ACL{
 				Perms:  perms,
-				Scheme: pick(t, "scheme", "digest", "digest", "world", "auth", "unknown", ""),
+				Scheme: pick(t, "scheme", "digest", "digest", "world", "auth", "ip", "unknown", ""),
 				ID:     pick(t, "id", "", "anyone", "ann", "ann:", ":x", "a:b:c", "a:b:", "a::b", ":"),
 			})
 			continue
 		}
 		acl = append(acl, pick(t, "grantee",
-			coord.WorldACL(perms), coord.AuthACL(perms), coord.DigestACL(perms, "ann", "a"), coord.DigestACL(perms, "bob", "b")))
+			coord.WorldACL(perms), coord.AuthACL(perms), coord.DigestACL(perms, "ann", "a"), coord.DigestACL(perms, "bob", "b"),
+			coord.ACL{Perms: perms, Scheme: "ip", ID: pick(t, "network", "127.0.0.1", "127.0.0.0/8", "10.0.0.0/8")}))
 	}
 	if keepOpen {
 		acl = append(acl, coord.WorldACL(coord.PermCreate|coord.PermAdmin))
 	}
 	return acl
+}
+
+func withoutACLs(op coord.Op) coord.Op {
+	if op.Kind == coord.OpGetACL || op.Kind == coord.OpSetACL {
+		return coord.GetOp(op.Path)
+	}
+	op.ACL = nil
+	for i := range op.Ops {
+		op.Ops[i].ACL = nil
+	}
+	return op
 }
 
 func describe(ops []coord.Op) string {

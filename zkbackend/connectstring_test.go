@@ -39,7 +39,7 @@ func TestTrap09ConnectStringsAsPeopleTypeThem(t *testing.T) {
 		"2001:db8:0:0:0:0:0:1":         "[2001:db8:0:0:0:0:0:1]:2181",
 		"[fe80::1%eth0]:1,fe80::2%en0": "[fe80::1%eth0]:1,[fe80::2%en0]:2181",
 	} {
-		servers, chroot, err := parseConnectString(typed)
+		servers, chroot, err := syntax.Parse(typed)
 		if assert.NoError(t, err, "%q", typed) {
 			assert.Equal(t, want, strings.Join(servers, ",")+chroot, "%q", typed)
 		}
@@ -108,12 +108,12 @@ func FuzzConnectString(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, typed string) {
-		servers, chroot, err := parseConnectString(typed)
+		servers, chroot, err := syntax.Parse(typed)
 		if err != nil {
 			require.ErrorIs(t, err, coord.ErrInvalid)
 			return
 		}
-		again, chrootAgain, err := parseConnectString(strings.Join(servers, ",") + chroot)
+		again, chrootAgain, err := syntax.Parse(strings.Join(servers, ",") + chroot)
 		require.NoError(t, err)
 		require.Equal(t, servers, again)
 		require.Equal(t, chroot, chrootAgain)

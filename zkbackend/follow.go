@@ -94,7 +94,7 @@ func publishedServers(config, present string, secure bool) []string {
 		if keepPort && port != "" {
 			port = presentPort
 		}
-		server, err := parseServer(net.JoinHostPort(hosts[i], port))
+		server, err := syntax.Server(net.JoinHostPort(hosts[i], port))
 		if err != nil {
 			return nil
 		}

@@ -12,7 +12,10 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/connectstring"
 )
+
+var syntax = connectstring.Syntax{Scheme: "zk", DefaultPort: "2181"}
 
 // Scheme lets [coord.Open] take URLs that start with zk://.
 var Scheme = coord.WithScheme("zk", Connect)
@@ -28,7 +31,7 @@ var Scheme = coord.WithScheme("zk", Connect)
 //
 // A string that could be read in two ways is refused with [coord.ErrInvalid].
 func Connect(ctx context.Context, connectString string, opts ...coord.Option) (coord.Coordinator, error) {
-	servers, chroot, err := parseConnectString(connectString)
+	servers, chroot, err := syntax.Parse(connectString)
 	if err != nil {
 		return nil, fmt.Errorf("connect string: %w", err)
 	}

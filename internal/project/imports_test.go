@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	etcd      = "go.etcd.io/etcd/"
 	porcupine = "github.com/anishathalye/porcupine"
 	rapid     = "pgregory.net/rapid"
 	zk        = "github.com/go-zookeeper/zk"
@@ -37,11 +38,17 @@ var mayImport = map[string][]string{
 	"simbackend/cmd/zksim": {"coord", "coord/fault", "simbackend", "simbackend/zkwire"},
 	"simbackend/simtest":   {"coord", "coord/fault", "coord/driver", "simbackend", "linearizability", rapid, "testing"},
 
-	"internal/proc":         {},
-	"internal/recipetest":   {"coord", "coord/fault", "coord/coordtest", "recipes", "linearizability", "simbackend", "simbackend/simtest", rapid, "github.com/stretchr/testify/require", "testing"},
-	"internal/rig":          {"coord", "coord/fault", "testing"},
-	"internal/zkproto":      {"coord"},
-	"internal/differential": {"coord", "coord/fault", "coord/coordtest", "simbackend", "github.com/stretchr/testify/require", rapid, "testing"},
+	"etcdbackend":          {"coord", "coord/driver", etcd, "google.golang.org/grpc", "google.golang.org/grpc/", "go.uber.org/zap", "github.com/coreos/go-semver/semver"},
+	"etcdbackend/etcdtest": {"coord", "coord/fault", "coord/coordtest", etcd, "go.uber.org/zap", "testing"},
+
+	"internal/connectstring": {"coord"},
+	"internal/renewal":       {"coord"},
+	"internal/fifo":          {},
+	"internal/proc":          {},
+	"internal/recipetest":    {"coord", "coord/fault", "coord/coordtest", "recipes", "linearizability", "simbackend", "simbackend/simtest", rapid, "github.com/stretchr/testify/require", "testing"},
+	"internal/rig":           {"coord", "coord/fault", "testing"},
+	"internal/zkproto":       {"coord"},
+	"internal/differential":  {"coord", "coord/fault", "coord/coordtest", "simbackend", "github.com/stretchr/testify/require", rapid, "testing"},
 }
 
 func allows(rule []string, imported string) bool {

@@ -168,7 +168,7 @@ func (r *Rig) openEndpoint(name string, secure bool) (*Endpoint, error) {
 
 // addProxy needs Rig.mu.
 func (e *Endpoint) addProxy(s *server) error {
-	addr, err := e.rig.listen(e.ctx, func(ctx context.Context, cancel context.CancelFunc, conn *net.TCPConn) {
+	addr, err := e.rig.listen(e.ctx, func(ctx context.Context, cancel context.CancelFunc, conn net.Conn) {
 		(&Link{rig: e.rig, endpoint: e, server: s, ctx: ctx, cancel: cancel, socket: conn}).serve()
 	})
 	e.addrs = append(e.addrs, addr)

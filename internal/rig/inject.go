@@ -73,6 +73,13 @@ type trap struct {
 	left   int
 }
 
+// Armed reports whether an aimed fault has yet to strike.
+func (r *Rig) Armed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.traps) > 0
+}
+
 // spring counts a request, and returns the faults that it sets off.
 func (r *Rig) spring(sender *client, op coord.Op) []fault.Fault {
 	r.mu.Lock()

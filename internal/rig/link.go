@@ -15,7 +15,7 @@ type Link struct {
 	rig      *Rig
 	endpoint *Endpoint
 	server   *server
-	socket   *net.TCPConn
+	socket   net.Conn
 	ctx      context.Context // ends when the link is dropped
 	cancel   context.CancelFunc
 

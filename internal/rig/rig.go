@@ -118,12 +118,20 @@ var errStopped = fmt.Errorf("the cluster has stopped with its test: %w", os.ErrC
 // Route opens a proxy by which one server calls another, and returns its
 // address. A connection lasts until serve returns.
 func (r *Rig) Route(from, to int, serve func(ctx context.Context, caller net.Conn)) (string, error) {
-	severed := r.Severed(from, to)
-	return r.listen(r.ctx, func(ctx context.Context, _ context.CancelFunc, conn *net.TCPConn) {
-		if r.admit(ctx, severed) {
+	return r.listen(r.ctx, r.unlessSevered(from, to, serve))
+}
+
+// RouteOn is Route on a listener of the caller's, which the rig then closes.
+func (r *Rig) RouteOn(l net.Listener, from, to int, serve func(ctx context.Context, caller net.Conn)) {
+	r.accept(r.ctx, l, r.unlessSevered(from, to, serve))
+}
+
+func (r *Rig) unlessSevered(from, to int, serve func(context.Context, net.Conn)) func(context.Context, context.CancelFunc, net.Conn) {
+	return func(ctx context.Context, _ context.CancelFunc, conn net.Conn) {
+		if r.admit(ctx, r.Severed(from, to)) {
 			serve(ctx, conn)
 		}
-	})
+	}
 }
 
 // Severed is shut while either server is isolated.

@@ -11,15 +11,20 @@ import (
 // listen opens a loopback port until ctx ends, and serves each connection in a
 // task of its own. The connection is reset when that task's context ends,
 // which it does at the latest when serve returns.
-func (r *Rig) listen(ctx context.Context, serve func(context.Context, context.CancelFunc, *net.TCPConn)) (string, error) {
+func (r *Rig) listen(ctx context.Context, serve func(context.Context, context.CancelFunc, net.Conn)) (string, error) {
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return "", err
 	}
+	r.accept(ctx, l, serve)
+	return l.Addr().String(), nil
+}
+
+func (r *Rig) accept(ctx context.Context, l net.Listener, serve func(context.Context, context.CancelFunc, net.Conn)) {
 	context.AfterFunc(ctx, func() { _ = l.Close() })
 	r.tasks.Go(func() {
 		for {
-			conn, err := l.AcceptTCP()
+			conn, err := l.Accept()
 			if err != nil {
 				if !errors.Is(err, net.ErrClosed) {
 					r.Report(err)
@@ -37,7 +42,6 @@ func (r *Rig) listen(ctx context.Context, serve func(context.Context, context.Ca
 			})
 		}
 	})
-	return l.Addr().String(), nil
 }
 
 // Dial returns a connection that lasts until ctx ends.
@@ -50,8 +54,10 @@ func Dial(ctx context.Context, addr string) (net.Conn, error) {
 	return conn, nil
 }
 
-func reset(conn *net.TCPConn) {
-	_ = conn.SetLinger(0)
+func reset(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
 	_ = conn.Close()
 }
 

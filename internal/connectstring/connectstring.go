@@ -1,4 +1,5 @@
-package zkbackend
+// Package connectstring reads a list of servers and a chroot, as people type them.
+package connectstring
 
 import (
 	"errors"
@@ -14,34 +15,36 @@ import (
 	"github.com/paddock/paddock/coord"
 )
 
-const defaultPort = "2181"
+// A Syntax is what one backend's connect strings differ in.
+type Syntax struct {
+	Scheme, DefaultPort string
+}
 
 var (
-	// Lists pasted together from URLs repeat the prefix and the final slash.
-	schemePrefix = regexp.MustCompile(`(?i)(^|[,\s])zk://`)
 	slashAtComma = regexp.MustCompile(`/\s*,`)
 	hostSyntax   = regexp.MustCompile(`^[\w.-]+$|^[\w.:]*:[\w.]*(%[\w.-]+)?$`) // a name, or IPv6 with its zone
 	number       = regexp.MustCompile(`^\d+$`)
 )
 
-// parseConnectString returns distinct host:port addresses and the chroot.
+// Parse returns distinct host:port addresses and the chroot.
 // Its errors never quote s: people put passwords there.
-func parseConnectString(s string) (servers []string, chroot string, err error) {
-	s = schemePrefix.ReplaceAllString(strings.TrimSpace(s), "$1")
+func (x Syntax) Parse(s string) (servers []string, chroot string, err error) {
+	// Lists pasted together from URLs repeat the prefix and the final slash.
+	s = regexp.MustCompile(`(?i)(^|[,\s])`+x.Scheme+`://`).ReplaceAllString(strings.TrimSpace(s), "$1")
 	switch {
 	case strings.Contains(s, "@"):
 		return nil, "", invalid("it contains @; pass credentials with coord.WithDigestAuth, and a path that needs @ with coord.WithNamespace")
 	case strings.ContainsAny(s, "?#"):
 		return nil, "", invalid("it takes no parameters after ? or #; use the options of package coord")
 	case strings.Contains(s, "://"):
-		return nil, "", invalid("the only scheme is zk://")
+		return nil, "", invalid("the only scheme is " + x.Scheme + "://")
 	}
 	list, chroot, _ := strings.Cut(slashAtComma.ReplaceAllString(s, ","), "/")
 	if chroot, err = parseChroot(chroot); err != nil {
 		return nil, "", err
 	}
 	for i, entry := range strings.FieldsFunc(list, isSeparator) {
-		server, err := parseServer(entry)
+		server, err := x.Server(entry)
 		if err != nil {
 			return nil, "", fmt.Errorf("%w: server %d %w", coord.ErrInvalid, i+1, err)
 		}
@@ -50,7 +53,7 @@ func parseConnectString(s string) (servers []string, chroot string, err error) {
 		}
 	}
 	if len(servers) == 0 {
-		return nil, "", invalid("it names no server; write host:port, as in localhost:2181")
+		return nil, "", invalid("it names no server; write host:port, as in localhost:" + x.DefaultPort)
 	}
 	return servers, chroot, nil
 }
@@ -69,12 +72,12 @@ func parseChroot(s string) (string, error) {
 	return "/" + s, nil
 }
 
-// parseServer's errors continue a sentence that begins with the server.
-func parseServer(s string) (string, error) {
+// Server returns one server as host:port. Its errors continue a sentence that begins with the server.
+func (x Syntax) Server(s string) (string, error) {
 	if strings.Contains(s, ";") {
 		return "", errors.New("contains a semicolon; separate servers with commas")
 	}
-	host, port, err := splitServer(s)
+	host, port, err := x.split(s)
 	if err != nil {
 		return "", err
 	}
@@ -92,29 +95,29 @@ func parseServer(s string) (string, error) {
 	return net.JoinHostPort(host, strconv.FormatUint(n, 10)), nil
 }
 
-func splitServer(s string) (host, port string, err error) {
+func (x Syntax) split(s string) (host, port string, err error) {
 	if inner, bracketed := strings.CutPrefix(s, "["); bracketed {
 		host, rest, closed := strings.Cut(inner, "]")
 		if !closed || !isIPv6(host) || (rest != "" && rest[0] != ':') {
-			return "", "", errors.New("has brackets, which must hold an IPv6 address, as in [::1]:2181")
+			return "", "", errors.New("has brackets, which must hold an IPv6 address, as in [::1]:" + x.DefaultPort)
 		}
 		if rest == "" {
-			return host, defaultPort, nil
+			return host, x.DefaultPort, nil
 		}
 		return host, rest[1:], nil
 	}
 	colon := strings.LastIndexByte(s, ':')
 	if colon < 0 {
-		return s, defaultPort, nil
+		return s, x.DefaultPort, nil
 	}
 	host, port = s[:colon], s[colon+1:]
 	switch {
 	case !strings.Contains(host, ":"):
 		return host, port, nil
 	case isIPv6(host) && number.MatchString(port):
-		return "", "", errors.New("may end in a port or in part of its IPv6 address; put the address in brackets, as in [::1]:2181")
+		return "", "", errors.New("may end in a port or in part of its IPv6 address; put the address in brackets, as in [::1]:" + x.DefaultPort)
 	case isIPv6(s):
-		return s, defaultPort, nil
+		return s, x.DefaultPort, nil
 	}
 	return "", "", errors.New("has too many colons; write host:port, with the server's client port")
 }

@@ -12,6 +12,7 @@ package zktest
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"strconv"
 	"testing"
@@ -93,7 +94,10 @@ func (c *Cluster) start(t testing.TB, install zkproc.Install) (err error) {
 	}
 	for id := 1; id <= c.Size(); id++ {
 		spec := c.settings.spec(id, c.rig.Ports(id))
-		spec.Files = c.identity.Files
+		maps.Copy(spec.Files, c.identity.Files)
+		if err := c.settings.sasl.configure(&spec); err != nil {
+			return err
+		}
 		for peer := 1; spec.Ensemble && peer <= c.Size(); peer++ {
 			spec.Config["server."+strconv.Itoa(peer)] = routes[route{id, peer}].line()
 		}

@@ -35,7 +35,7 @@ func (s session) End(ctx context.Context, leader int) error {
 	if err != nil {
 		return err
 	}
-	return s.Session.End(conn)
+	return s.Session.End(ctx, conn, s.cluster.settings.sasl.own())
 }
 
 func (l *link) serve() {

@@ -27,6 +27,7 @@ type settings struct {
 	maxTimeout time.Duration
 	syncLimit  *int
 	tls        bool
+	sasl       sasl
 	properties map[string]string
 }
 
@@ -61,7 +62,7 @@ func WithProperty(key, value string) Option {
 }
 
 func newSettings(opts []Option) (settings, error) {
-	s := settings{servers: 1, tick: 500 * time.Millisecond, properties: map[string]string{}}
+	s := settings{servers: 1, tick: 500 * time.Millisecond, properties: map[string]string{}, sasl: sasl{users: map[string]string{}}}
 	for _, o := range opts {
 		o(&s)
 	}
@@ -94,7 +95,7 @@ func (s settings) problem() string {
 			return fmt.Sprintf("Property %q %s", key, problem)
 		}
 	}
-	return ""
+	return s.sasl.problem()
 }
 
 func propertyProblem(key string) string {
@@ -167,5 +168,5 @@ func (s settings) spec(id int, ports *proc.Ports) zkproc.Spec {
 			config[key] = value
 		}
 	}
-	return zkproc.Spec{ID: id, Ensemble: s.servers > 1, Config: config, System: system}
+	return zkproc.Spec{ID: id, Ensemble: s.servers > 1, Config: config, System: system, Files: map[string][]byte{}}
 }

@@ -63,6 +63,9 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`"tickTime" is set by WithTick`:      zktest.WithProperty(" tickTime", "1"),
 		`"clientPortAddress" belongs to`:     zktest.WithProperty("clientPortAddress", "127.0.0.1"),
 		`"server.2" belongs to`:              zktest.WithProperty("server.2", ""),
+		`needs WithSASLUser`:                 zktest.WithRequiredSASL(),
+		`"a b" must be letters`:              zktest.WithSASLUser("a b", ""),
+		`a JAAS file cannot hold`:            zktest.WithSASLUser("a", "${b}"),
 		`"snapCount=5" is not a name`:        zktest.WithProperty("snapCount=5", ""),
 	} {
 		got := verdict(t, option)

@@ -100,6 +100,17 @@ var recipeCalls = append(lockCalls(), []recipeCall{
 	{"MultiMutex.Run", true, func(ctx context.Context, c coord.Coordinator, path string) error {
 		return recipes.NewMultiMutex(c, []string{path, path + "2"}).Run(ctx, untilDone)
 	}},
+	{"Partitioner.Run", true, func(ctx context.Context, c coord.Coordinator, path string) error {
+		p := recipes.NewPartitioner(c, path)
+		if err := p.SetShards(ctx, []string{"x", "y"}); err != nil {
+			return err
+		}
+		return p.Run(ctx, "a", func(context.Context, string, *recipes.Lease) error { return nil })
+	}},
+	{"Partitioner.Shards and Observe", true, func(ctx context.Context, c coord.Coordinator, path string) error {
+		p := recipes.NewPartitioner(c, path)
+		return errors.Join(onlyErr(p.Shards(ctx)), untilErr(p.Observe(ctx)))
+	}},
 	{"Value.CompareAndSet", false, func(ctx context.Context, c coord.Coordinator, path string) error {
 		return onlyErr(recipes.NewValue(c, path).CompareAndSet(ctx, 1, nil)) // It declines, so its ticket goes unused.
 	}},

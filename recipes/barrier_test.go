@@ -1,8 +1,11 @@
 package recipes_test
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -102,12 +105,11 @@ func TestDoubleBarrierCountsCallsAndNothingElse(t *testing.T) {
 		first := w.enter(w.admin, 2)
 		first.requireBlocked()
 		second := w.enter(w.admin, 2).must()
-		leaving := begin(w, first.must().Leave)
-		leaving.requireBlocked()
-
 		roster := strings.Split(string(w.dataAt("/round")), "\n")
 		require.Regexp(t, `^\[[0-9a-f-]{36} [0-9a-f-]{36}\]$`, fmt.Sprint(roster))
-		require.Equal(t, []string{roster[1], "foreign", "ready"}, w.awaitChildren("/round", 3))
+		require.ElementsMatch(t, append(roster, "foreign", "ready"), w.children("/round"))
+		leaving := begin(w, first.must().Leave)
+		leaving.requireBlocked()
 		require.NoError(t, second.Leave(w.ctx))
 		leaving.must()
 		require.Equal(t, []string{"foreign"}, w.children("/round"))
@@ -174,13 +176,106 @@ func TestDoubleBarrierTellsAParticipantBeforeTheOthersLeaveWithoutIt(t *testing.
 
 func TestDoubleBarrierDoesNotStrandAWaiterWhoseRoundWentByWhileItWasAway(t *testing.T) {
 	onSim(t, func(t *testing.T, w *world) {
-		away := w.enter(w.client("a"), 2)
+		away := w.enter(w.cutOffAsItAnswers(func() {}), 2)
 		away.requireBlocked()
-		w.inject(fault.Partition("a"))
 		w.leaveTogether(w.enter(w.admin, 2))
 		w.inject(fault.HealClient("a"))
 		require.Error(t, away.must().Context().Err())
 		require.ErrorIs(t, away.must().Leave(w.ctx), recipes.ErrLeaseLost)
+	})
+}
+
+// cutOffAsItAnswers returns the client a, which is cut off as soon as it has let
+// itself be counted.
+func (w *world) cutOffAsItAnswers(then func()) coord.Coordinator {
+	var once sync.Once
+	return coord.Intercept(w.client("a"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		results := next(ctx, ops...)
+		if ops[0].Kind == coord.OpMulti && string(ops[0].Ops[0].Data) != "called" {
+			once.Do(func() {
+				w.inject(fault.Partition("a"))
+				then()
+			})
+		}
+		return results
+	})
+}
+
+func TestDoubleBarrierDoesNotCountWaitersThatGaveUpWhileCutOff(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		ctx, giveUp := context.WithCancel(w.ctx)
+		b := recipes.NewDoubleBarrier(w.client("a", coord.WithSessionTimeout(time.Minute)), "/round", 3)
+		quitters := []*future[*recipes.Participant]{startIn(ctx, w, b.Enter), startIn(ctx, w, b.Enter)}
+		w.awaitChildren("/round", 2)
+		w.inject(fault.Partition("a"))
+		giveUp()
+		for _, q := range quitters {
+			_, err := q.wait()
+			require.ErrorIs(t, err, context.Canceled)
+			require.NotErrorIs(t, err, coord.ErrUnknownOutcome)
+		}
+		third := w.enter(w.admin, 3)
+		w.awaitChildren("/round", 3)
+		third.requireBlocked()
+		w.inject(fault.HealClient("a"))
+		w.awaitChildren("/round", 1)
+		third.requireBlocked()
+		w.leaveTogether(third, w.enter(w.admin, 3), w.enter(w.admin, 3))
+	})
+}
+
+func TestDoubleBarrierSaysWhenAFailedWaiterMayHaveCounted(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		ctx, giveUp := context.WithCancel(w.ctx)
+		quitter := startIn(ctx, w, recipes.NewDoubleBarrier(w.cutOffAsItAnswers(giveUp), "/round", 2).Enter)
+		w.leaveTogether(w.enter(w.admin, 2))
+		require.ErrorIs(t, onlyErr(quitter.wait()), coord.ErrUnknownOutcome)
+	})
+}
+
+func TestDoubleBarrierCountsAWaiterExactlyIfItsEnterSucceeds(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		outcomes := map[bool]int{}
+		for at := everyStep / 2; at < 40*everyStep; at += everyStep {
+			b := recipes.NewDoubleBarrier(w.admin, fmt.Sprint("/round", at.Microseconds()), 2)
+			other := start(w, b.Enter)
+			ctx, cancel := context.WithTimeout(w.ctx, at)
+			_, err := b.Enter(ctx)
+			cancel()
+			time.Sleep(100 * everyStep)
+			require.Equal(t, err == nil, other.returned(), "%v: %v", at, err)
+			outcomes[err == nil]++
+		}
+		require.Len(t, outcomes, 2)
+	})
+}
+
+// Curator's leave takes the last node that is left for the lowest.
+func TestCuratorLeavesADoubleBarrierOnlyWhenAllHave(t *testing.T) {
+	onZooKeeper(t, func(t *testing.T, w *world) {
+		p := javaPeer(t, w, "Data.java")
+		for round, covered := 0, 0; round < 4 || covered == 0; round++ {
+			entrants := []*future[*recipes.Participant]{w.enter(w.admin, 3)}
+			low := w.awaitChildren("/round", 1)[0]
+			entrants = append(entrants, w.enter(w.admin, 3))
+			if names := w.awaitChildren("/round", 2); names[0] != low {
+				low = names[0]
+				slices.Reverse(entrants)
+			}
+			require.Equal(t, "entered", p.ask("enter /round 3"))
+			working := entrants[1].must()
+			if w.children("/round")[0] == low {
+				covered++
+			}
+			p.send("leave /round")
+			time.Sleep(100 * time.Millisecond) // It is likely to be waiting by then.
+			leaving := begin(w, entrants[0].must().Leave)
+			leaving.requireBlocked()
+			require.Empty(t, p.answers)
+			require.NoError(t, working.Leave(w.ctx))
+			leaving.must()
+			require.Equal(t, "left", p.answer())
+		}
 	})
 }
 

@@ -93,7 +93,7 @@ func (c *Cache) Run(ctx context.Context) error {
 	}
 	var err error
 	if depth, ok := cacheDepths[c.scope]; ok {
-		err = follow(ctx, c.client, c.path, depth, c.apply)
+		err = follow(ctx, c.client, scope{path: c.path, depth: depth}, c.apply)
 	} else {
 		err = fmt.Errorf("%w: the scope must be CacheNode, CacheChildren or CacheSubtree", coord.ErrInvalid)
 	}

@@ -1,7 +1,6 @@
 package recipes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,106 +54,6 @@ func NewDoubleBarrier(c coord.Coordinator, path string, size int) *DoubleBarrier
 	return &DoubleBarrier{forRecipe(c), path, size}
 }
 
-// An entrant is one call of Enter. It keeps its name from session to session,
-// so it cannot be counted twice while an old session's node lingers.
-type entrant struct {
-	*DoubleBarrier
-	node    ownNode
-	arrived int64 // the zxid of its first node
-}
-
-// Enter returns once a round that includes the caller has started. ctx bounds
-// only the wait. The caller must Leave.
-func (b *DoubleBarrier) Enter(ctx context.Context) (*Participant, error) {
-	if err := cmp.Or(coord.ValidatePath(b.path), atLeastOne("the size", b.size)); err != nil {
-		return nil, failed("enter barrier", b.path, err)
-	}
-	e := &entrant{DoubleBarrier: b, node: ownNode{dir: b.path}}
-	p, err := onSession(ctx, b.client, func(s coord.Session) (p *Participant, err error) {
-		e.node.session = s
-		if e.node.name == "" {
-			e.node.name, err = s.NewID(ctx)
-		}
-		for p == nil && (err == nil || replyLost(ctx, err)) {
-			p, err = e.step(ctx, s)
-		}
-		return p, err
-	})
-	if err != nil && e.node.name != "" {
-		err = leave(ctx, &e.node, withoutDoubt(ctx, err))
-	}
-	return p, failed("enter barrier", b.path, err)
-}
-
-// step looks at the barrier and does the next thing, which may be to wait. Only
-// the roster lets anybody pass, never a wake-up.
-func (e *entrant) step(ctx context.Context, s coord.Session) (*Participant, error) {
-	watchCtx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	reads := s.Batch(watchCtx, coord.ChildrenOp(e.path).Watched(), coord.ExistsOp(e.node.path()),
-		coord.ExistsOp(join(e.path, readyName)), coord.GetOp(e.path))
-	list, own, ready, roster := &reads[0], &reads[1], &reads[2], &reads[3]
-	if err := cmp.Or(list.Err, own.Err, ready.Err, roster.Err); errors.Is(err, coord.ErrNoNode) {
-		return nil, makeDir(ctx, s, e.path, persistent)
-	} else if err != nil {
-		return nil, err
-	}
-	last, err := decodeRound(roster)
-	if err != nil {
-		return nil, err
-	}
-	e.arrived = cmp.Or(e.arrived, own.Stat.Czxid)
-	switch {
-	case last.includes(e.node.name):
-		return e.pass(ctx, last, own.Stat)
-	case !own.Exists:
-		_, err = s.Create(ctx, e.node.path(), []byte{}, coord.Ephemeral)
-	case own.Stat.EphemeralOwner != s.ID():
-		err = s.Delete(ctx, e.node.path(), coord.AnyVersion)
-	case list.Stat.Mzxid != last.stat.Mzxid:
-		// A round started between the reads.
-	default:
-		if ops := e.start(last, list.Children, ready); ops != nil {
-			_, err = s.Multi(ctx, ops...)
-		} else {
-			<-list.Watch
-		}
-	}
-	return nil, ignore(ignore(ignore(err, coord.ErrNoNode), coord.ErrNodeExists), coord.ErrBadVersion)
-}
-
-// start returns the transaction that starts a round, or nil if it is too early.
-// It fails if somebody who was counted has withdrawn.
-func (e *entrant) start(last round, names []string, ready *coord.Result) []coord.Op {
-	waiting := slices.DeleteFunc(names, func(name string) bool { return !participantName.MatchString(name) })
-	// A ready node without a roster is Curator's: it has counted, and may be gone.
-	counted := ready.Stat.Czxid > e.arrived && ready.Stat.Czxid != last.stat.Mzxid
-	if slices.ContainsFunc(waiting, last.includes) || (len(waiting) < e.size && !counted) {
-		return nil
-	}
-	ops := setAt(e.path, []byte(strings.Join(waiting, "\n")), last.stat.Version)
-	for _, name := range waiting {
-		ops = append(ops, coord.CheckOp(join(e.path, name), coord.AnyVersion))
-	}
-	if ready.Exists {
-		ops = append(ops, coord.DeleteOp(join(e.path, readyName), coord.AnyVersion))
-	}
-	return append(ops, coord.CreateOp(join(e.path, readyName), []byte{}))
-}
-
-// pass also lets through an entrant that was counted and then lost its node. The
-// others may have left by now, so its lease is over from the start.
-func (e *entrant) pass(ctx context.Context, r round, own coord.Stat) (*Participant, error) {
-	lease, err := grant{path: e.path, session: e.node.session, token: r.stat.Mzxid, held: &e.node}.start(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	if own.EphemeralOwner != e.node.session.ID() || own.Czxid > r.stat.Mzxid {
-		lease.cancel(errNodeDeleted)
-	}
-	return &Participant{e.DoubleBarrier, lease, r}, nil
-}
-
 func decodeRound(r *coord.Result) (round, error) {
 	roster := strings.Fields(string(r.Data))
 	if !slices.IsSorted(roster) || slices.ContainsFunc(roster, func(name string) bool { return !participantName.MatchString(name) }) {
@@ -173,18 +72,51 @@ func (p *Participant) Context() context.Context { return p.lease.Context() }
 // [ErrLeaseLost]. If ctx ends first the caller has still left, and can call Leave
 // again to go on waiting.
 func (p *Participant) Leave(ctx context.Context) error {
-	if err := p.lease.Release(ctx); ignore(err, ErrLeaseLost) != nil {
-		return err
+	p.lease.cancel(errReleased)
+	b := p.barrier
+	if awaitWithGrace(ctx, p.lease.removed, cleanUpGrace) {
+		verdict := p.lease.Release(ctx)
+		if ignore(verdict, ErrLeaseLost) != nil {
+			return verdict
+		}
+		_, err := onSession(ctx, b.client, func(s coord.Session) (struct{}, error) { return struct{}{}, p.awaitOthers(ctx, s) })
+		if err == nil {
+			return verdict
+		}
+		return failed("leave barrier", b.path, withoutDoubt(ctx, err))
 	}
-	_, err := onSession(ctx, p.barrier.client, func(s coord.Session) (struct{}, error) {
-		return struct{}{}, p.awaitOthers(ctx, s)
-	})
-	if err != nil {
-		return failed("leave barrier", p.barrier.path, withoutDoubt(ctx, err))
-	}
-	return p.lease.Release(ctx) // For its verdict.
+	return failed("leave barrier", b.path, ctx.Err())
 }
 
+// A seat is the holding of a [Participant].
+type seat struct {
+	*ownNode
+	round round
+}
+
+// free keeps the round's lowest name until the others have gone. Curator's leave
+// returns when it finds one node left, because it takes that to be the lowest.
+func (s seat) free(ctx context.Context, reason error) error {
+	if !errors.Is(reason, errReleased) {
+		return s.ownNode.free(ctx, reason)
+	}
+	names, _, err := s.session.Children(ctx, s.dir)
+	names = slices.DeleteFunc(names, func(name string) bool { return !s.round.includes(name) })
+	if err != nil || len(names) == 0 || names[0] != s.name {
+		return s.ownNode.free(ctx, reason)
+	}
+	for _, name := range slices.Backward(names[1:]) {
+		for gone := false; !gone && err == nil; {
+			gone, err = awaitChange(ctx, s.session, s.dir, name)
+		}
+	}
+	if err := s.ownNode.free(ctx, reason); s.session.Err() == nil {
+		return err
+	}
+	return nil // The listing has shown that it kept its place until it left.
+}
+
+// awaitOthers waits for the first name that is left, which goes last.
 func (p *Participant) awaitOthers(ctx context.Context, s coord.Session) error {
 	dir := p.barrier.path
 	for {

@@ -72,7 +72,7 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Contender, error] {
 				if err != nil {
 					return false, err
 				}
-				if (last == nil || *last != leader) && !yield(leader, nil) {
+				if (last == nil || last.Path != leader.Path || last.ID != leader.ID) && !yield(leader, nil) {
 					return false, nil
 				}
 				last = &leader

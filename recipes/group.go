@@ -77,7 +77,7 @@ func (g *Group) Observe(ctx context.Context) iter.Seq2[[]Member, error] {
 	return func(yield func([]Member, error) bool) {
 		nodes := map[string]Node{}
 		due := true
-		err := follow(ctx, g.client, g.path, 1, func(changes []Change) bool {
+		err := follow(ctx, g.client, scope{path: g.path, depth: 1}, func(changes []Change) bool {
 			for _, change := range changes {
 				id := baseOf(change.Node.Path)
 				switch {

@@ -109,3 +109,41 @@ func counting(c coord.Coordinator, n *atomic.Int64, matches func(coord.Op) bool)
 }
 
 func anyRequest(coord.Op) bool { return true }
+
+// A meter adds up the requests of many clients, and about what they put on the wire.
+type meter struct{ requests, bytes atomic.Int64 }
+
+func (m *meter) on(c coord.Coordinator) coord.Coordinator {
+	const header, stat = 40, 68
+	return coord.Intercept(c, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		results := next(ctx, ops...)
+		for i, op := range ops {
+			size := header + stat + len(op.Path) + len(op.Data) + len(results[i].Data)
+			for _, part := range op.Ops {
+				size += header + len(part.Path) + len(part.Data)
+			}
+			for _, name := range results[i].Children {
+				size += 4 + len(name)
+			}
+			m.requests.Add(1)
+			m.bytes.Add(int64(size))
+		}
+		return results
+	})
+}
+
+// during returns what f costs, from one quiet moment to the next. It needs virtual time.
+func (m *meter) during(f func()) (requests, bytes int) {
+	m.settle()
+	m.requests.Store(0)
+	m.bytes.Store(0)
+	f()
+	m.settle()
+	return int(m.requests.Load()), int(m.bytes.Load())
+}
+
+func (m *meter) settle() {
+	for last := int64(-1); last != m.requests.Load(); time.Sleep(2 * time.Second) {
+		last = m.requests.Load()
+	}
+}

@@ -3,6 +3,7 @@ package recipes_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"sync"
@@ -43,7 +44,10 @@ func (l *writeLog) note(op coord.Op) {
 	}
 	what := "set"
 	if op.Kind == coord.OpCreate {
-		what = map[coord.Mode]string{0: "persistent", coord.Sequential: "sequential", coord.Ephemeral: "ephemeral", coord.Container: "container"}[op.Mode]
+		what = map[coord.Mode]string{
+			0: "persistent", coord.Sequential: "sequential", coord.Ephemeral: "ephemeral", coord.Container: "container",
+			coord.Ephemeral | coord.Sequential: "ephemeral sequential",
+		}[op.Mode]
 	}
 	data := fmt.Sprintf("%q", op.Data)
 	if op.Data == nil {
@@ -119,8 +123,33 @@ func TestDataLayouts(t *testing.T) {
 			persistent /round ""
 			ephemeral /round/U ""
 			ephemeral /round/U ""
+			set /round/U "called"
+			set /round/U "present"
 			set /round "U\nU"
 			persistent /round/ready ""`},
+		{"Partitioner", func(w *world, c coord.Coordinator) error {
+			p := recipes.NewPartitioner(c, "/p")
+			require.NoError(w.t, p.SetShards(w.ctx, []string{"x"}))
+			return except(p.Run(w.ctx, "me", func(context.Context, string, *recipes.Lease) error { return io.EOF }), io.EOF)
+		}, `
+			persistent /p ""
+			persistent /p/plan ""
+			ephemeral /p/plan/_c_U-update ""
+			set /p/plan "{\"\":[\"x\"]}"
+			container /p/members ""
+			ephemeral sequential /p/members/_c_U-lease- "me"
+			ephemeral /p/plan/_c_U-update ""
+			set /p/plan "{\"_c_U-lease-0000000000\":[\"x\"]}"
+			container /p/locks ""
+			container /p/locks/x ""
+			ephemeral sequential /p/locks/x/_c_U-lock- "me"`},
+		{"Downgrade", func(w *world, c coord.Coordinator) error {
+			m := recipes.NewRWMutex(c, "/p", recipes.WithID("me"))
+			return onlyErr(m.Downgrade(w.ctx, start(w, m.Lock).must()))
+		}, `
+			container /p ""
+			ephemeral sequential /p/_c_U-__WRIT__ "me"
+			ephemeral /p/_c_U-__READ__0000000000 "me"`},
 		{"SetAll", func(w *world, c coord.Coordinator) error { return recipes.SetAll(w.ctx, c, "/a/p", []byte("x")) }, `
 			persistent /a ""
 			persistent /a/p "x"`},

@@ -2,10 +2,10 @@ package recipes
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -45,10 +45,7 @@ func (g *Group) Join(ctx context.Context, id string, data []byte) (*Membership, 
 		client: g.client, path: join(g.path, id), data: stored(data),
 		updates: make(chan memberUpdate), done: make(chan struct{}),
 	}
-	err := coord.ValidatePath(g.path)
-	if err == nil && (id == "" || strings.Contains(id, "/")) {
-		err = fmt.Errorf("%w: the id %.256q must not be empty or contain a slash", coord.ErrInvalid, id)
-	}
+	err := cmp.Or(coord.ValidatePath(g.path), validateName("id", id))
 	if err == nil {
 		err = m.publish(ctx, m.data, false)
 	}

@@ -43,11 +43,17 @@ type mirrorRead struct {
 	kind coord.OpKind
 }
 
-// follow calls report once the nodes down to depth levels below path are read,
+// A scope is the node at path, and those down to depth levels below it.
+type scope struct {
+	path  string
+	depth int
+}
+
+// follow calls report once the nodes of the scope are read,
 // and again after each set of changes. A deletion carries only its path. It
 // returns nil once report returns false, and otherwise what made it stop.
-func follow(ctx context.Context, c coord.Coordinator, path string, depth int, report func([]Change) bool) error {
-	m := &mirror{root: &mirrored{path: path, depth: depth}}
+func follow(ctx context.Context, c coord.Coordinator, sc scope, report func([]Change) bool) error {
+	m := &mirror{root: &mirrored{path: sc.path, depth: sc.depth}}
 	first := true
 	_, err := onSession(ctx, c, func(s coord.Session) (struct{}, error) {
 		ctx, watches := newWatchSet[mirrorRead](ctx)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -97,14 +98,13 @@ func (nodes nodeSet) watch(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	woken := make(chan error, len(nodes))
+	var watchers sync.WaitGroup
 	for _, n := range nodes {
-		go func() { woken <- n.watch(ctx) }()
+		watchers.Go(func() { woken <- n.watch(ctx) })
 	}
 	err := <-woken
 	cancel()
-	for range nodes[1:] {
-		<-woken
-	}
+	watchers.Wait()
 	return err
 }
 

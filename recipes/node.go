@@ -18,6 +18,17 @@ func parentOf(path string) string { return path[:max(1, strings.LastIndexByte(pa
 
 func baseOf(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
 
+// validateName checks a caller's text that becomes the name of a node.
+func validateName(what, name string) error {
+	if name == "" || strings.Contains(name, "/") {
+		return fmt.Errorf("%w: the %s %.256q must not be empty or contain a slash", coord.ErrInvalid, what, name)
+	}
+	if err := coord.ValidatePath("/" + name); err != nil {
+		return fmt.Errorf("the %s %.256q: %w", what, name, err)
+	}
+	return nil
+}
+
 // stored copies a caller's data, and turns nil, on which some peers crash,
 // into empty.
 func stored(data []byte) []byte { return append([]byte{}, data...) }

@@ -45,6 +45,13 @@ func TestSharesLocksAndElectionsWithCurator(t *testing.T) {
 		excludeEachOther(t, w, p, "write /rw", "/rw", rw.Lock)
 		excludeEachOther(t, w, p, "write /rw", "/rw", rw.RLock)
 		excludeEachOther(t, w, p, "read /rw", "/rw", rw.Lock)
+		excludeEachOther(t, w, p, "write /rw", "/rw", func(ctx context.Context) (*recipes.Lease, error) {
+			write, err := rw.Lock(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return rw.Downgrade(ctx, write)
+		})
 		before := start(w, rw.RLock).must()
 		require.Equal(t, "held", p.ask("lock read /rw"))
 		require.NoError(t, before.Release(w.ctx))

@@ -25,6 +25,9 @@ func TestQueueProperty(t *testing.T)          { checkProperty(t, "Queue") }
 func TestGroupProperty(t *testing.T)          { checkProperty(t, "Group") }
 func TestBarrierProperty(t *testing.T)        { checkProperty(t, "Barrier") }
 func TestDoubleBarrierProperty(t *testing.T)  { checkProperty(t, "DoubleBarrier") }
+func TestMultiMutexProperty(t *testing.T)     { checkProperty(t, "MultiMutex") }
+func TestDowngradeProperty(t *testing.T)      { checkProperty(t, "Downgrade") }
+func TestPartitionerProperty(t *testing.T)    { checkProperty(t, "Partitioner") }
 
 func TestExploreMutex(t *testing.T)          { recipetest.Of("Mutex").Explore(t) }
 func TestExploreRWMutex(t *testing.T)        { recipetest.Of("RWMutex").Explore(t) }
@@ -39,3 +42,6 @@ func TestExploreQueue(t *testing.T)          { recipetest.Of("Queue").Explore(t)
 func TestExploreGroup(t *testing.T)          { recipetest.Of("Group").Explore(t) }
 func TestExploreBarrier(t *testing.T)        { recipetest.Of("Barrier").Explore(t) }
 func TestExploreDoubleBarrier(t *testing.T)  { recipetest.Of("DoubleBarrier").Explore(t) }
+func TestExploreMultiMutex(t *testing.T)     { recipetest.Of("MultiMutex").Explore(t) }
+func TestExploreDowngrade(t *testing.T)      { recipetest.Of("Downgrade").Explore(t) }
+func TestExplorePartitioner(t *testing.T)    { recipetest.Of("Partitioner").Explore(t) }

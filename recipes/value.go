@@ -147,7 +147,7 @@ func (v *Value) Observe(ctx context.Context) iter.Seq2[Snapshot, error] {
 	return func(yield func(Snapshot, error) bool) {
 		var now Snapshot
 		last := int64(-1)
-		err := follow(ctx, v.client, v.path, 0, func(changes []Change) bool {
+		err := follow(ctx, v.client, scope{path: v.path}, func(changes []Change) bool {
 			for _, change := range changes {
 				now = snapshotOf(change.Node.Data, change.Node.Stat)
 			}

@@ -3,6 +3,8 @@ package recipes
 import (
 	"context"
 	"time"
+
+	"github.com/paddock/paddock/coord"
 )
 
 const (
@@ -50,7 +52,8 @@ func awaitWithGrace(ctx context.Context, done <-chan struct{}, d time.Duration) 
 	return isClosed(done)
 }
 
-func isClosed(ch <-chan struct{}) bool {
+// isClosed also tells whether a watch has fired.
+func isClosed[T any](ch <-chan T) bool {
 	select {
 	case <-ch:
 		return true
@@ -66,5 +69,14 @@ func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-timer.C:
 	case <-ctx.Done():
+	}
+}
+
+// awaitAny waits for one of some watches, which may be nil.
+func awaitAny(a, b, c <-chan coord.Event) {
+	select {
+	case <-a:
+	case <-b:
+	case <-c:
 	}
 }

@@ -3,6 +3,8 @@ package recipetest
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -36,8 +38,8 @@ func either(s step, hold linearizability.Hold, acquire, try acquireFunc) turn {
 
 // useGuard records a guarded write. It fails if the lease is lost, which the
 // history allows for. It also keeps a holder that is cut off from releasing.
-func useGuard(ctx context.Context, c coord.Coordinator, use linearizability.Action, guard coord.Op) {
-	_, err := c.Multi(context.WithoutCancel(ctx), guard)
+func useGuard(ctx context.Context, c coord.Coordinator, use linearizability.Action, guards ...coord.Op) {
+	_, err := c.Multi(context.WithoutCancel(ctx), guards...)
 	_ = use.End(err)
 }
 
@@ -163,7 +165,12 @@ func electionScenario(st *stage) linearizability.History {
 	})
 	ctx, admin := st.finish()
 	observed := func(want recipes.Contender) {
-		st.converges(ctx, func() error { return same("the observed leader", seen(), &want) })
+		st.converges(ctx, func() error {
+			if got := seen(); got != nil {
+				want.Since = got.Since // The clocks may be skewed.
+			}
+			return same("the observed leader", seen(), &want)
+		})
 	}
 	e := recipes.NewElection(admin, lockPath, "admin")
 	last := turn{hold: history.Campaign("admin", "admin"), acquire: e.Campaign, work: func(lease *recipes.Lease) {
@@ -174,5 +181,80 @@ func electionScenario(st *stage) linearizability.History {
 	require.NoError(st, last.take(ctx, admin, step{}, leases, 1))
 	observed(recipes.Contender{})
 	require.NoError(st, stop())
+	return history
+}
+
+// downgradeScenario has writers that go on as readers. The history takes the two
+// leases for one write and one read that follows it.
+func downgradeScenario(st *stage) linearizability.History {
+	history, leases := linearizability.NewRWMutex(), &register{st: st}
+	var writers atomic.Int64 // the highest token of a write lease
+	st.cast(func(client, _ string) role {
+		return play(st.script(3), func(ctx context.Context, c coord.Coordinator, _ int, s step) error {
+			m := recipes.NewRWMutex(c, lockPath)
+			if s.kind == 2 {
+				return turn{hold: history.RLock(client), acquire: m.RLock, shared: true}.take(ctx, c, s, leases, 1)
+			}
+			writing := turn{hold: history.Lock(client)}
+			write, err := m.Lock(ctx)
+			if err != nil {
+				return err
+			}
+			defer write.Release(ctx)
+			if write.Token() > writers.Load() {
+				writers.Store(write.Token())
+			}
+			if err := writing.use(ctx, c, s, write, leases, 1); err != nil {
+				return err
+			}
+			reading := turn{hold: history.RLock(client), shared: true}
+			read, err := m.Downgrade(ctx, write)
+			if err != nil {
+				return except(err, recipes.ErrLeaseLost)
+			}
+			latest := writers.Load()
+			if _, err := c.Multi(ctx, read.Guard()); err == nil && latest != write.Token() {
+				return errors.New("a writer came between a write lease and its downgrade")
+			}
+			reading.acquire = func(context.Context) (*recipes.Lease, error) { return read, nil }
+			return reading.take(ctx, c, s, leases, 1)
+		})
+	})
+	st.finish()
+	return history
+}
+
+// multiMutexScenario has callers who name overlapping sets in any order. Its
+// history is that of the lock which most of them share.
+func multiMutexScenario(st *stage) linearizability.History {
+	history, leases := linearizability.NewMutex(), &register{st: st}
+	sets := [][]string{{"/app/x", "/app/y"}, {"/app/y", "/app/x"}, {"/app/z", "/app/y"}, {"/app/x", "/app/z"}}
+	take := func(ctx context.Context, c coord.Coordinator, client string, s step) error {
+		paths := sets[s.kind]
+		m := recipes.NewMultiMutex(c, paths)
+		acquire := []acquireFunc{m.Lock, m.Lock, m.TryLock}[s.arg]
+		hold := linearizability.NewMutex().Lock(client)
+		if slices.Contains(paths, "/app/y") {
+			hold = history.Lock(client)
+		}
+		lease, err := acquire(ctx)
+		if err != nil {
+			hold.Failed(err)
+			return except(err, recipes.ErrLocked)
+		}
+		hold.Granted(lease.Token())
+		for _, path := range paths {
+			if err := leases.admit(tenure{ctx: lease.Context(), of: path}, 1); err != nil {
+				return err
+			}
+		}
+		useGuard(ctx, c, hold.Use(), lease.Guards()...)
+		return except(hold.Release().End(lease.Release(ctx)), recipes.ErrLeaseLost)
+	}
+	st.cast(func(client, _ string) role {
+		return play(st.script(len(sets)), func(ctx context.Context, c coord.Coordinator, _ int, s step) error { return take(ctx, c, client, s) })
+	})
+	ctx, admin := st.finish()
+	require.NoError(st, take(ctx, admin, "admin", step{}))
 	return history
 }

@@ -29,6 +29,9 @@ var scenarios = []Scenario{
 	{"Group", groupScenario, false},
 	{"Barrier", barrierScenario, false},
 	{"DoubleBarrier", doubleBarrierScenario, true},
+	{"MultiMutex", multiMutexScenario, true},
+	{"Downgrade", downgradeScenario, true},
+	{"Partitioner", partitionerScenario, true},
 }
 
 // Of returns the scenario of the named recipe, and panics if there is none.

@@ -1,0 +1,115 @@
+package recipetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/linearizability"
+	"github.com/paddock/paddock/recipes"
+)
+
+// A shardBook records who works on what. Its history is that of the shard x.
+type shardBook struct {
+	leases  *register
+	history *linearizability.Mutex
+
+	mu      sync.Mutex
+	working map[string]string // members by shard
+	tokens  map[string]int64
+}
+
+// member runs one until ctx ends.
+func (b *shardBook) member(ctx context.Context, c coord.Coordinator, path, id string) error {
+	hold := b.history.Lock(id)
+	return recipes.NewPartitioner(c, path).Run(ctx, id, func(ctx context.Context, shard string, lease *recipes.Lease) error {
+		if err := b.leases.admit(tenure{ctx: lease.Context(), of: shard}, 1); err != nil {
+			b.leases.st.Errorf("%v", err) // Run would drop it after a loss.
+		}
+		if shard == "x" {
+			hold.Granted(lease.Token())
+			useGuard(ctx, c, hold.Use(), lease.Guard())
+			hold = b.history.Lock(id)
+		}
+		b.mu.Lock()
+		if lease.Token() > b.tokens[shard] {
+			b.working[shard], b.tokens[shard] = id, lease.Token()
+		}
+		b.mu.Unlock()
+		<-ctx.Done()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if lease.Token() == b.tokens[shard] {
+			delete(b.working, shard)
+		}
+		return ctx.Err()
+	})
+}
+
+// shared fails unless the two stayers share the shards evenly, as listed says.
+func (b *shardBook) shared(want []string, listed []recipes.Shard) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	owners, loads := map[string]string{}, map[string]int{}
+	for _, shard := range listed {
+		owners[shard.Name] = shard.Owner.ID
+		loads[shard.Owner.ID]++
+	}
+	if a, z := loads["stayer"], loads["last"]; a+z != len(want) || max(a-z, z-a) > 1 {
+		return fmt.Errorf("the loads are %v", loads)
+	}
+	return errors.Join(same("the set", slices.Sorted(maps.Keys(owners)), want), same("what is worked on", b.working, owners))
+}
+
+// timeless drops what a skewed clock would change.
+func timeless(shards *[]recipes.Shard) (plain []recipes.Shard) {
+	if shards != nil {
+		plain = slices.Clone(*shards)
+	}
+	for i := range plain {
+		plain[i].Owner.Since = time.Time{}
+	}
+	return plain
+}
+
+// partitionerScenario has a member that stays, while others come and go or
+// change the set.
+func partitionerScenario(st *stage) linearizability.History {
+	const path = "/app/shards"
+	sets := [][]string{{"x", "y"}, {"x", "y", "z"}, {"x"}}
+	book := &shardBook{leases: &register{st: st}, history: linearizability.NewMutex(), working: map[string]string{}, tokens: map[string]int64{}}
+	require.NoError(st, recipes.NewPartitioner(st.client("a"), path).SetShards(context.Background(), sets[0]))
+	_, stopStayer := st.alongside(func(ctx context.Context, c coord.Coordinator) error { return book.member(ctx, c, path, "stayer") })
+	for _, name := range []string{"b", "c"} {
+		steps := bounded(st.script(3), 60*time.Millisecond, func(s step) bool { return s.kind > 0 })
+		st.risk(name, play(steps, func(ctx context.Context, c coord.Coordinator, _ int, s step) error {
+			if s.kind == 0 {
+				return recipes.NewPartitioner(c, path).SetShards(ctx, sets[s.arg])
+			}
+			return book.member(ctx, c, path, name)
+		}))
+	}
+	want := sets[st.choose("last set", 2)]
+	seen, stopObserver := observe(st, recipes.NewPartitioner(st.client("a"), path).Observe)
+	ctx, admin := st.finish()
+	_, stopLast := st.alongside(func(ctx context.Context, _ coord.Coordinator) error { return book.member(ctx, admin, path, "last") })
+	p := recipes.NewPartitioner(admin, path)
+	st.converges(ctx, func() error {
+		if err := p.SetShards(ctx, want); err != nil { // A session in its last moments may set another.
+			return err
+		}
+		listed, err := p.Shards(ctx)
+		return errors.Join(err, book.shared(want, listed), same("the observed shards", timeless(seen()), timeless(&listed)))
+	})
+	require.NoError(st, stopObserver())
+	require.NoError(st, stopLast())
+	require.NoError(st, stopStayer())
+	return book.history
+}

@@ -88,8 +88,8 @@ func (c *Client) checkLease() {
 		c.log.Warn("session in doubt, leases end", "session", hexID(s.id))
 		return
 	}
-	s.alive.deadline.Store(int64(deadline))
-	if deadline < old {
+	if deadline != old {
+		s.alive.deadline.Store(int64(deadline))
 		c.leaseEnd.Set(deadline)
 	}
 }
@@ -111,4 +111,5 @@ func (c *Client) endLease(cause error) {
 	s.alive = nil
 	c.leaseEnd.Stop()
 	c.rt.Wake(func() { alive.cancel(cause) })
+	alive.deadline.Store(int64(never)) // That Wake alone ends it now, in its turn.
 }

@@ -159,7 +159,12 @@ func isFinished(call *Call) bool { return call.finished }
 
 func (c *Client) finish(call *Call) {
 	call.finished = true
-	c.rt.Wake(func() { close(call.done) })
+	wake := func() { close(call.done) }
+	if rt, ok := c.rt.(callWaker); ok {
+		rt.WakeCaller(call, wake)
+	} else {
+		c.rt.Wake(wake)
+	}
 }
 
 func (c *Client) fail(call *Call, cause error) {

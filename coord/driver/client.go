@@ -121,6 +121,7 @@ func (c *Client) Stats() coord.Stats {
 // advance does whatever is due and sets the timer for the rest. Every event
 // ends with it.
 func (c *Client) advance() {
+	c.checkLease()
 	now := c.rt.Now()
 	next := never
 	// due reports whether the moment has come, and otherwise books it.

@@ -79,7 +79,6 @@ func (c *Client) connected(id int64, timeout time.Duration) {
 		c.stats.Reconnects++
 	}
 	c.session.attached(timeout, l.dialedAt)
-	c.checkLease() // This server may have granted a shorter timeout.
 	c.publish(status)
 	c.restoreWatches()
 	c.serveWaiters()
@@ -132,11 +131,13 @@ func (c *Client) lost(cause error) {
 
 // checkDenial fails the waiting calls once a server has turned the client away
 // and every other has been tried. The client goes on trying, slowly, since the
-// credentials may be mended on either side.
+// cause may be mended on either side.
 func (c *Client) checkDenial(cause error, now time.Duration) {
 	d := &c.dialer
-	if errors.Is(cause, coord.ErrAuthFailed) {
-		d.denial = cause
+	for _, denial := range []error{coord.ErrAuthFailed, coord.ErrNoAuth, coord.ErrQuotaExceeded, errors.ErrUnsupported} {
+		if errors.Is(cause, denial) {
+			d.denial = cause
+		}
 	}
 	if d.denial == nil {
 		return

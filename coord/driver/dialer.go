@@ -17,7 +17,7 @@ type dialer struct {
 	failures   int              // since a connection last proved itself
 	notBefore  time.Duration
 
-	// denial is a server's refusal of the client's credentials, and sinceDenial
+	// denial is a server's reason for turning the client away, and sinceDenial
 	// counts the connections that have failed from that one on.
 	denial      error
 	sinceDenial int

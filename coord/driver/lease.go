@@ -110,7 +110,6 @@ func (c *Client) renewed(p pending, err error) {
 		s.touchedAt, s.unvouchedAt = s.unvouchedAt, p.sentAt
 		s.renewAt = c.rt.Now() + renewalPeriod(s.least)
 	}
-	c.checkLease()
 	c.serveWaiters()
 }
 

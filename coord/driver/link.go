@@ -20,6 +20,7 @@ type Link struct {
 	proven       bool          // it has answered a renewal
 	refusedSince time.Duration // since when it has refused every renewal
 	applied      atomic.Int64
+	offsets      atomic.Pointer[map[string]int64]
 }
 
 // Connected reports a successful handshake, with the timeout that was granted.
@@ -56,8 +57,9 @@ func (l *Link) SetServers(servers []string) {
 }
 
 // Lost reports that the connection failed, or could not be made. A cause that
-// wraps [coord.ErrAuthFailed] fails the waiting calls, unless another server
-// takes the client.
+// no retry is likely to mend fails the waiting calls, unless another server
+// takes the client: one that wraps [coord.ErrAuthFailed], [coord.ErrNoAuth],
+// [coord.ErrQuotaExceeded] or [errors.ErrUnsupported].
 func (l *Link) Lost(cause error) { l.report(func(c *Client) { c.lost(cause) }) }
 
 // Expired reports that the server does not know the session to be resumed.

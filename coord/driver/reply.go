@@ -37,7 +37,6 @@ func (c *Client) answered(p pending, r *coord.Result) {
 	s, call, op := c.session, p.call, p.op
 	if op.Kind.IsWrite() && r.Err == nil {
 		s.quorumAt = p.sentAt
-		c.checkLease()
 	}
 	if op.Kind == coord.OpWatch {
 		c.streamSet(p, r.Err)
@@ -57,6 +56,7 @@ func (c *Client) answered(p pending, r *coord.Result) {
 			c.fire(keyOf(op), recheck)
 		}
 	}
+	c.link.raiseZxids(op, r) // Only now: a watch goes by the server's own.
 	r.SessionID = s.id
 	call.results[p.index] = *r
 	c.advanceCall(call, p.index+1)

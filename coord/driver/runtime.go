@@ -24,6 +24,10 @@ type Runtime interface {
 	Wake(f func())
 }
 
+// A callWaker is a Runtime that tells the end of a call from other wakes. The
+// model checker may put that off past later ones, as a slow goroutine would.
+type callWaker interface{ WakeCaller(call *Call, f func()) }
+
 // A Timer fires once, when its [Runtime]'s clock reaches the time last set.
 // It may also fire early.
 type Timer interface {

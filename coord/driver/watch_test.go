@@ -71,3 +71,21 @@ func TestManyWatchesAreRestoredInBulkAndHoldNobodyUp(t *testing.T) {
 		assert.Equal(t, []string{"watch 100 and 1 since 99", "get /next"}, (<-f.dials).accept().pending())
 	})
 }
+
+func TestOffsetsRaiseZxidsButNotWhatAWatchGoesBy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1)
+		c.SetOffsets(map[string]int64{"/app": 100, "/app/old": 10})
+		stat := coord.Stat{Czxid: 1, Mzxid: 2, Pzxid: 3}
+		read := f.start(t.Context(), coord.GetOp("/app/old/n").Watched(), coord.GetOp("/apple"), coord.MultiOp(set("/app")))
+		c.answer(coord.Result{Stat: stat})
+		c.answer(coord.Result{Stat: stat})
+		c.answer(coord.Result{Results: []coord.Result{{Stat: stat}}})
+		results, raised := <-read, coord.Stat{Czxid: 101, Mzxid: 102, Pzxid: 103}
+		assert.Equal(t, []coord.Stat{raised, stat, raised}, []coord.Stat{results[0].Stat, results[1].Stat, results[2].Results[0].Stat})
+
+		c.Lost(errReset)
+		(<-f.dials).accept().answer(coord.Result{Stat: stat})
+		assert.Empty(t, results[0].Watch)
+	})
+}

@@ -33,6 +33,7 @@ var mayImport = map[string][]string{
 	"linearizability":      {"coord", porcupine},
 	"zkbackend":            {"coord", "coord/driver", zk},
 	"zkbackend/zktest":     {"coord", "coord/fault", "coord/coordtest", "zkbackend", "testing"},
+	"zkbackend/kerberos":   {"coord", "github.com/jcmturner/gokrb5/v8/"},
 	"simbackend":           {"coord", "coord/fault", "coord/driver"},
 	"simbackend/zkwire":    {"coord", "coord/fault", "simbackend"},
 	"simbackend/cmd/zksim": {"coord", "coord/fault", "simbackend", "simbackend/zkwire"},

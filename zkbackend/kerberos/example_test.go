@@ -1,0 +1,22 @@
+package kerberos_test
+
+import (
+	"context"
+	"log"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/zkbackend"
+	"github.com/paddock/paddock/zkbackend/kerberos"
+)
+
+func ExampleKeytab() {
+	login, err := kerberos.Keytab("app@EXAMPLE.COM", "/etc/app.keytab")
+	if err != nil {
+		log.Fatal(err)
+	}
+	c, err := zkbackend.Connect(context.Background(), "zk1.example.com,zk2.example.com,zk3.example.com", coord.WithSASL(login))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close()
+}

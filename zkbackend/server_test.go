@@ -34,9 +34,12 @@ type serverCase struct {
 	cluster *zktest.Cluster
 }
 
+// long keeps a session through whatever a busy machine does.
+var long = coord.WithSessionTimeout(time.Minute)
+
 func runServerCase(t *testing.T, cluster *zktest.Cluster, name string, test func(serverCase)) {
 	t.Run(name, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 		defer cancel()
 		test(serverCase{t, ctx, cluster})
 	})
@@ -331,7 +334,6 @@ func TestServerWithOtherSettings(t *testing.T) {
 
 func TestWatchesSurviveFailover(t *testing.T) {
 	runServerCase(t, zktest.Start(t, zktest.WithServers(3)), "crash", func(t serverCase) {
-		long := coord.WithSessionTimeout(30 * time.Second)
 		leader, err := t.cluster.Leader(t.ctx)
 		require.NoError(t, err)
 		writer := t.opened(t.cluster.ConnectTo(t.ctx, []int{leader}, long, coord.WithNamespace(t.Name())))

@@ -25,6 +25,9 @@ var errorCases = []testCase{
 			coord.ErrEphemeralParent: {coord.CreateOp("/n/e/x", nil)},
 		} {
 			for i, r := range c.Batch(t.ctx, ops...) {
+				if ops[i].Kind == coord.OpSetACL && !t.has(AccessLists) {
+					continue
+				}
 				t.notDone(r.Err, want)
 				t.names(r.Err, ops[i].Kind, ops[i].Path)
 				t.Zero(r.Stat)
@@ -33,6 +36,7 @@ var errorCases = []testCase{
 		t.Zero(t.stat(c, "/n").Version)
 	}},
 	{"FirstFailedCheckWins", func(t *trial) {
+		t.need(AccessLists)
 		c := t.administrator("c")
 		unknown := []coord.ACL{{Perms: coord.PermAll, Scheme: "unknown", ID: "x"}}
 		t.create(c, "/open", "")
@@ -98,10 +102,16 @@ var errorCases = []testCase{
 		t.Zero(c.Stats())
 	}},
 	{"RequestPastTheServersLimitCostsOnlyTheConnection", func(t *trial) {
-		c := t.client("c", coord.WithMaxRequestSize(sizeLimit+100))
+		c := t.client("c", coord.WithMaxRequestSize(8*sizeLimit))
 		states := t.states(c)
 		t.create(c, "/n", "kept", coord.Ephemeral)
 		_, err := c.Set(t.ctx, "/n", make([]byte, sizeLimit-len(t.root()+"/n")-19), anyVersion)
+		if err == nil { // These servers take more than ZooKeeper, and must then refuse in so many words.
+			t.set(c, "/n", "kept")
+			t.refuses(c, coord.SetOp("/n", make([]byte, 7*sizeLimit), anyVersion), coord.ErrTooLarge)
+			t.Equal("kept", t.data(c, "/n"))
+			return
+		}
 		t.ErrorIs(err, coord.ErrUnknownOutcome)
 		states(coord.Disconnected, coord.Reconnected)
 		t.Equal("kept", t.data(c, "/n"))

@@ -49,6 +49,7 @@ var statCases = []testCase{
 		t.Equal(want, got)
 	}},
 	{"SetACLCountsOnlyItsOwnVersion", func(t *trial) {
+		t.need(AccessLists)
 		c := t.client("c")
 		t.create(c, "/n", "")
 		want, open := t.set(c, "/n", "x"), []coord.ACL{coord.WorldACL(coord.PermAll)}

@@ -30,12 +30,16 @@ type Harness func(t *testing.T, run func(*testing.T, Cluster))
 //   - a follower, which takes three servers;
 //   - a fault, for which Inject answers [errors.ErrUnsupported];
 //   - TTL nodes, which ZooKeeper has only with extendedTypesEnabled.
-func TestCluster(t *testing.T, harness Harness) {
+func TestCluster(t *testing.T, harness Harness) { TestClusterWithout(t, harness) }
+
+// TestClusterWithout is [TestCluster] for a backend that lacks some capabilities.
+// It skips the cases that need them, and checks that the backend refuses them.
+func TestClusterWithout(t *testing.T, harness Harness, lacks ...Capability) {
 	for _, topic := range topics {
 		t.Run(topic.name, func(t *testing.T) {
 			for _, c := range topic.cases {
 				t.Run(c.name, func(t *testing.T) {
-					harness(t, func(t *testing.T, cluster Cluster) { c.play(t, cluster) })
+					harness(t, func(t *testing.T, cluster Cluster) { c.play(t, cluster, lacks...) })
 				})
 			}
 		})
@@ -49,7 +53,8 @@ var topics = []struct {
 	{"Nodes", nodeCases},
 	{"Stats", statCases},
 	{"Errors", errorCases},
-	{"ACLs", aclCases},
+	{"ACLs", needing(AccessLists, aclCases)},
+	{"Capabilities", capabilityCases},
 	{"Multi", multiCases},
 	{"Namespace", namespaceCases},
 	{"Intercept", interceptCases},
@@ -76,10 +81,10 @@ type testCase struct {
 	body func(*trial)
 }
 
-func (c testCase) play(tb testing.TB, cluster Cluster) {
+func (c testCase) play(tb testing.TB, cluster Cluster, lacks ...Capability) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	t := &trial{TB: tb, Assertions: require.New(tb), ctx: ctx, cluster: cluster, id: rand.Text()[:10]}
+	t := &trial{TB: tb, Assertions: require.New(tb), ctx: ctx, cluster: cluster, lacks: lacks, id: rand.Text()[:10]}
 	defer t.end()
 	c.body(t)
 }
@@ -90,6 +95,7 @@ type trial struct {
 	*require.Assertions
 	ctx     context.Context
 	cluster Cluster
+	lacks   []Capability
 	id      string
 	undo    []func()
 	injured bool

@@ -48,7 +48,9 @@ var watchCases = []testCase{
 		t.NoError(err)
 		_, _, children, err := c.ChildrenW(t.ctx, "/n")
 		t.NoError(err)
-		t.do(writer, coord.SetACLOp("/n", world(coord.PermAll), anyVersion))
+		if t.has(AccessLists) {
+			t.do(writer, coord.SetACLOp("/n", world(coord.PermAll), anyVersion))
+		}
 		t.quiet(c, exists, get, children)
 		t.create(writer, "/n/x", "")
 		t.fires(children, coord.EventChildrenChanged, "/n")

@@ -32,6 +32,11 @@ type Config struct {
 	NoACLs bool
 	// LooseZxids compares which zxids are equal, and not their values.
 	LooseZxids bool
+	// LoosePzxids compares a node's Pzxid only with that node's earlier ones.
+	LoosePzxids bool
+	// LooseEvents lets a watch report any of the changes that one multi made to a
+	// node, if one of them deleted it.
+	LooseEvents bool
 	// Mask, if set, blanks what may differ in a result, on both sides.
 	Mask func(*coord.Result)
 }
@@ -56,10 +61,11 @@ func Run(t *testing.T, subject coordtest.Cluster, cfg Config) map[string]int {
 	return m.seen
 }
 
+// setFlag does not make the flag count as given on the command line.
 func setFlag(t *testing.T, name string, value any) {
 	old := flag.Lookup(name).Value.String()
-	require.NoError(t, flag.Set(name, fmt.Sprint(value)))
-	t.Cleanup(func() { require.NoError(t, flag.Set(name, old)) })
+	require.NoError(t, flag.Lookup(name).Value.Set(fmt.Sprint(value)))
+	t.Cleanup(func() { require.NoError(t, flag.Lookup(name).Value.Set(old)) })
 }
 
 // A machine keeps two sides in step, and counts what it has compared.

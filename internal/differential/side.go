@@ -35,9 +35,16 @@ type side struct {
 
 	origin          int64 // the zxid of the namespace
 	sessions, zxids numbering
-	times           map[int64]time.Time // of each zxid
+	pzxids          map[incarnation][]int64 // each node's, in order
+	deletedInMulti  map[string]bool         // since the events were last compared
+	times           map[int64]time.Time     // of each zxid
 	watches         []watch
 	watched         int
+}
+
+type incarnation struct {
+	path  string
+	czxid int64
 }
 
 type watch struct {
@@ -66,6 +73,7 @@ func newSide(ctx context.Context, t require.TestingT, cluster coordtest.Cluster,
 	return &side{
 		Config: cfg, ctx: ctx, t: t, cluster: cluster, onLeader: onLeader, namespace: fmt.Sprint("/case-", number),
 		sessions: numbering{0: 0}, zxids: numbering{}, times: map[int64]time.Time{},
+		pzxids: map[incarnation][]int64{}, deletedInMulti: map[string]bool{},
 	}
 }
 
@@ -126,7 +134,7 @@ func (s *side) send(who int, ops []coord.Op) []answer {
 	if ops[len(ops)-1].Kind == coord.OpSetACL {
 		s.catchUp(s.onLeader)
 	}
-	return s.answers(who, results[1:])
+	return s.answers(who, ops, results[1:])
 }
 
 func (s *side) catchUp(c coord.Tree) {
@@ -134,9 +142,14 @@ func (s *side) catchUp(c coord.Tree) {
 	require.NoError(s.t, err)
 }
 
-func (s *side) answers(who int, results []coord.Result) (answers []answer) {
-	for _, r := range results {
-		a := answer{Watching: r.Watch != nil, Inner: s.answers(who, r.Results)}
+func (s *side) answers(who int, ops []coord.Op, results []coord.Result) (answers []answer) {
+	for i, r := range results {
+		for _, inner := range ops[i].Ops {
+			if inner.Kind == coord.OpDelete && r.Err == nil && len(ops[i].Ops) > 1 {
+				s.deletedInMulti[inner.Path] = true
+			}
+		}
+		a := answer{Watching: r.Watch != nil, Inner: s.answers(who, ops[i].Ops, r.Results)}
 		if r.Err != nil {
 			a.Error, a.Refusal = r.Err.Error(), errors.Unwrap(r.Err).Error()
 		}
@@ -144,7 +157,7 @@ func (s *side) answers(who int, results []coord.Result) (answers []answer) {
 			s.watched++
 			s.watches = append(s.watches, watch{s.watched, who, r.Watch})
 		}
-		r.Err, r.Watch, r.Results, r.SessionID, r.Stat = nil, nil, nil, s.sessions.of(r.SessionID), s.stat(r.Stat)
+		r.Err, r.Watch, r.Results, r.SessionID, r.Stat = nil, nil, nil, s.sessions.of(r.SessionID), s.stat(ops[i].Path, r.Stat)
 		if a.Result = r; s.Mask != nil {
 			s.Mask(&a.Result)
 		}
@@ -171,15 +184,25 @@ func (s *side) zxid(z int64) int64 {
 }
 
 // stat drops the times, once it has seen that each belongs to its write.
-func (s *side) stat(stat coord.Stat) coord.Stat {
+func (s *side) stat(path string, stat coord.Stat) coord.Stat {
 	if stat == (coord.Stat{}) {
 		return stat
 	}
 	s.happened(stat.Czxid, stat.Ctime)
 	s.happened(stat.Mzxid, stat.Mtime)
 	stat.Ctime, stat.Mtime, stat.EphemeralOwner = time.Time{}, time.Time{}, s.sessions.of(stat.EphemeralOwner)
-	stat.Czxid, stat.Mzxid, stat.Pzxid = s.zxid(stat.Czxid), s.zxid(stat.Mzxid), s.zxid(stat.Pzxid)
+	stat.Czxid, stat.Mzxid, stat.Pzxid = s.zxid(stat.Czxid), s.zxid(stat.Mzxid), s.pzxid(incarnation{path, stat.Czxid}, stat.Pzxid)
 	return stat
+}
+
+func (s *side) pzxid(of incarnation, z int64) int64 {
+	if !s.LoosePzxids {
+		return s.zxid(z)
+	}
+	all := slices.Compact(append(s.pzxids[of], z))
+	require.True(s.t, slices.IsSorted(all) && z >= of.czxid, "the Pzxid of %s has fallen: %x", of.path, all)
+	s.pzxids[of] = all
+	return int64(len(all))
 }
 
 func (s *side) happened(zxid int64, at time.Time) {
@@ -200,11 +223,15 @@ func (s *side) events() (events []event) {
 	s.watches = slices.DeleteFunc(s.watches, func(w watch) bool {
 		select {
 		case e := <-w.events:
+			if s.LooseEvents && s.deletedInMulti[e.Path] && e.Type != coord.EventRecheck {
+				e.Type = coord.EventDeleted
+			}
 			events = append(events, event{e, w.number})
 			return true
 		default:
 			return false
 		}
 	})
+	clear(s.deletedInMulti)
 	return events
 }

@@ -40,7 +40,7 @@ var mayImport = map[string][]string{
 	"simbackend/simtest":   {"coord", "coord/fault", "coord/driver", "simbackend", "linearizability", rapid, "testing"},
 
 	"etcdbackend":          {"coord", "coord/driver", etcd, "google.golang.org/grpc", "google.golang.org/grpc/", "go.uber.org/zap", "github.com/coreos/go-semver/semver"},
-	"etcdbackend/etcdtest": {"coord", "coord/fault", "coord/coordtest", etcd, "go.uber.org/zap", "testing"},
+	"etcdbackend/etcdtest": {"coord", "coord/driver", "coord/fault", "coord/coordtest", etcd, "go.uber.org/zap", "testing"},
 
 	"internal/connectstring": {"coord"},
 	"internal/renewal":       {"coord"},

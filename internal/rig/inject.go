@@ -225,7 +225,7 @@ func (r *Rig) expire(ctx context.Context, clients []*client) error {
 		err := r.Poll(ctx, "the session to end", func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 			defer cancel()
-			leader, err := r.findLeader(ctx)
+			leader, err := r.LeaderNow(ctx)
 			if err != nil {
 				return err
 			}

@@ -115,7 +115,7 @@ func (l *Link) Request(op coord.Op, send, loseReply func()) {
 	for _, sprung := range r.spring(l.endpoint.client, op) {
 		if sprung.Server == fault.Leader {
 			// Waiting for one could make the fault strike after a later Heal.
-			leader, err := r.findLeader(r.ctx)
+			leader, err := r.LeaderNow(r.ctx)
 			if err != nil {
 				continue
 			}

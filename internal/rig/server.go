@@ -123,13 +123,14 @@ func (r *Rig) reconcile() error {
 // that is frozen or isolated does not count, whatever it believes.
 func (r *Rig) Leader(ctx context.Context) (leader int, err error) {
 	err = r.Poll(ctx, "a leader", func(ctx context.Context) (err error) {
-		leader, err = r.findLeader(ctx)
+		leader, err = r.LeaderNow(ctx)
 		return err
 	})
 	return leader, err
 }
 
-func (r *Rig) findLeader(ctx context.Context) (int, error) {
+// LeaderNow is Leader without the waiting.
+func (r *Rig) LeaderNow(ctx context.Context) (int, error) {
 	return r.protocol.FindLeader(ctx, r.without(unhealthy...), r.quorum())
 }
 

@@ -1,0 +1,181 @@
+// Package etcdtest runs real etcd members for a test, behind proxies that cause
+// the faults of package [fault].
+//
+// The program is the one that PADDOCK_ETCD_BINARY names, or else etcd on the
+// PATH. The members listen on loopback only, and stop when the test ends, even if
+// it is killed or times out. It needs a Unix system.
+//
+// Starting them takes a second or so. To share a [Cluster] among subtests, have
+// each close its clients and inject [fault.Heal] when it is done.
+package etcdtest
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/paddock/paddock/coord/coordtest"
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/etcdbackend/internal/client"
+	"github.com/paddock/paddock/internal/rig"
+)
+
+// A Cluster is a running etcd cluster. Its methods are safe for concurrent use.
+type Cluster struct {
+	settings settings
+	program  string
+	identity rig.Identity
+	rig      *rig.Rig
+	tasks    sync.WaitGroup
+
+	mu   sync.Mutex
+	dirs map[int]string // each member's folder
+}
+
+var _ coordtest.Cluster = (*Cluster)(nil)
+
+// Start starts the members, waits until they all serve, and has them and their
+// clients stopped when the test ends.
+//
+// Without an etcd that Paddock accepts it skips the test, unless the environment
+// has PADDOCK_ETCD=require. That, a bad option or a member that does not start
+// fails the test.
+func Start(t testing.TB, opts ...Option) *Cluster {
+	t.Helper()
+	s, err := newSettings(opts)
+	if err != nil {
+		t.Fatalf("etcdtest: %v", err)
+	}
+	mode := os.Getenv("PADDOCK_ETCD")
+	if mode != "" && mode != "require" {
+		t.Fatalf(`etcdtest: PADDOCK_ETCD is %q, and must be "require" or unset`, mode)
+	}
+	c := &Cluster{settings: s, dirs: map[int]string{}}
+	if c.program, err = find(); errors.Is(err, errNotInstalled) && mode == "" {
+		t.Skipf("etcdtest: %v", err)
+	}
+	if err == nil {
+		err = c.start(t)
+	}
+	if err != nil {
+		t.Fatalf("etcdtest: %v", err)
+	}
+	return c
+}
+
+var errNotInstalled = errors.New("put etcd " + client.Oldest + " or later on the PATH, or name it in PADDOCK_ETCD_BINARY")
+
+// find takes a variable that is set and wrong for a mistake, and so not for errNotInstalled.
+func find() (string, error) {
+	if named := os.Getenv("PADDOCK_ETCD_BINARY"); named != "" {
+		program, err := exec.LookPath(named)
+		if err != nil {
+			return "", fmt.Errorf("PADDOCK_ETCD_BINARY: %w", err)
+		}
+		return filepath.Abs(program)
+	}
+	program, err := exec.LookPath("etcd")
+	if err != nil {
+		return "", fmt.Errorf("etcd is not installed: %w", errNotInstalled)
+	}
+	out, _ := exec.Command(program, "--version").Output()
+	var version string
+	if _, _ = fmt.Sscanf(string(out), "etcd Version: %s", &version); !client.Accepts(version) {
+		return "", fmt.Errorf("%s is version %q: %w", program, version, errNotInstalled)
+	}
+	return program, nil
+}
+
+func (c *Cluster) start(t testing.TB) (err error) {
+	t.Cleanup(c.tasks.Wait)
+	c.rig, err = rig.New(t, rig.Protocol{
+		Package: "etcdtest", Server: "etcd", Carry: c.carry, FindLeader: c.findLeader,
+		Started: func(ctx context.Context, member int) error {
+			_, err := rig.Dial(ctx, c.rig.Ports(member).Client)
+			return err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if c.settings.tls {
+		if c.identity, err = rig.NewIdentity("etcdtest"); err != nil {
+			return err
+		}
+	}
+	var all []int
+	for range c.settings.servers {
+		id, err := c.rig.Add()
+		if err != nil {
+			return err
+		}
+		all = append(all, id)
+	}
+	for _, id := range all {
+		if err := c.enlist(id, all, "new"); err != nil {
+			return err
+		}
+	}
+	return c.Inject(context.Background(), fault.Heal())
+}
+
+// Inject makes a fault happen, or arms it if it is aimed at a request. An unknown
+// client or server is [coord.ErrInvalid]. [fault.Pause], [fault.SkewClock] and
+// [fault.DriftClock] happen inside a client, and are [errors.ErrUnsupported].
+//
+// The fault is in force when Inject returns. Healing or restarting a member also
+// waits until all that are free of faults serve, if they make a quorum. Only the
+// requests of clients from [Cluster.Connect] set off an aimed fault, and only
+// their sessions can be expired.
+func (c *Cluster) Inject(ctx context.Context, f fault.Fault) error {
+	if f.Kind == fault.KindLag && f.Aim == (fault.Aim{}) && f.Validate(c.Size()) == nil {
+		return c.lagFollowers(ctx, f)
+	}
+	return c.rig.Inject(ctx, f)
+}
+
+// lagFollowers spares the leader, which the proxies cannot tell from the others.
+func (c *Cluster) lagFollowers(ctx context.Context, f fault.Fault) error {
+	leader, _ := c.rig.LeaderNow(ctx) // There may be none.
+	for _, id := range c.rig.Members() {
+		if one := fault.Lag(id, f.Duration); id != leader && (f.Server == id || f.Server == fault.AllServers) {
+			if err := c.rig.Inject(ctx, one); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Size returns the number of members, with those that were replaced.
+func (c *Cluster) Size() int { return c.rig.Size() }
+
+// Leader waits until a member leads a quorum, and returns its number. A member
+// that is frozen or isolated does not count, whatever it believes.
+func (c *Cluster) Leader(ctx context.Context) (int, error) { return c.rig.Leader(ctx) }
+
+// DirectAddrs returns the members' own client ports, in order, for
+// etcdbackend.Connect or any client of etcd. No proxy slows those who connect
+// there, and no fault on a client reaches them.
+func (c *Cluster) DirectAddrs() []string {
+	addrs := make([]string, c.Size())
+	for i := range addrs {
+		addrs[i] = c.rig.Ports(i + 1).Client
+	}
+	return addrs
+}
+
+// TLSConfig returns a new configuration for [coord.WithTLS], which trusts the
+// members and holds a certificate that they trust. It is nil without [WithTLS].
+func (c *Cluster) TLSConfig() *tls.Config {
+	if !c.settings.tls {
+		return nil
+	}
+	return c.identity.Config()
+}

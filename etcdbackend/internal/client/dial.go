@@ -1,0 +1,93 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"sync/atomic"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+
+	"github.com/paddock/paddock/coord"
+)
+
+// open makes an etcd client that can never reconnect, and so never resends:
+// gRPC is handed one socket, and the connection ends with it.
+func (c *conn) open(address string) error {
+	cfg := &c.backend.cfg
+	raw, err := dial(c.ctx, cfg, address)
+	if err != nil {
+		return err
+	}
+	var taken atomic.Bool
+	etcd := clientv3.Config{
+		Endpoints: []string{"http://" + address}, // TLS is the socket's.
+		Context:   c.ctx,
+		Logger:    zap.NewNop(),
+		DialOptions: []grpc.DialOption{
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+			grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+				if taken.Swap(true) {
+					c.fail(errors.New("the server asked the client to go away"))
+					return nil, net.ErrClosed
+				}
+				return socket{raw, c}, nil
+			}),
+		},
+	}
+	for _, user := range cfg.Credentials {
+		etcd.Username, etcd.Password = user.User, user.Password()
+	}
+	c.etcd, err = clientv3.New(etcd)
+	return err
+}
+
+// dial returns a socket that lasts until ctx ends.
+func dial(ctx context.Context, cfg *coord.Config, address string) (net.Conn, error) {
+	open := cfg.Dial
+	if open == nil {
+		open = new(net.Dialer).DialContext
+	}
+	raw, err := open(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = raw.Close() })
+	if cfg.TLS == nil {
+		return raw, nil
+	}
+	config := cfg.TLS.Clone()
+	config.NextProtos = []string{"h2"}
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(address)
+	}
+	secure := tls.Client(raw, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return nil, fmt.Errorf("TLS: %w", err)
+	}
+	return secure, nil
+}
+
+// A socket tells its connection what gRPC would keep to itself.
+type socket struct {
+	net.Conn
+	conn *conn
+}
+
+func (s socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	switch {
+	case err != nil && s.conn.backend.current.Load() == nil && s.conn.backend.cfg.TLS == nil:
+		s.conn.fail(fmt.Errorf("%w (a server that wants TLS hangs up so)", err))
+	case err != nil:
+		s.conn.fail(err)
+	case n >= 1024: // Less could be HTTP/2's own chatter, which a stuck member keeps up.
+		s.conn.link.Heard()
+	}
+	return n, err
+}

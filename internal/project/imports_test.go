@@ -60,7 +60,7 @@ func allows(rule []string, imported string) bool {
 
 func TestImports(t *testing.T) {
 	for name, source := range files(t, ".go") {
-		if strings.HasSuffix(name, "_test.go") || strings.HasPrefix(name, "examples/") {
+		if strings.HasSuffix(name, "_test.go") || strings.HasPrefix(name, "examples/") || strings.Contains(name, "/testdata/") {
 			continue
 		}
 		owner, _, _ := strings.Cut(path.Dir(name), "/internal/")

@@ -33,7 +33,7 @@ func main() {
 	defer c.Close()
 	p := &peer{c: c, id: os.Args[2], held: map[string]func(context.Context) error{}}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		words := append(strings.Fields(lines.Text()), "", "")
+		words := append(strings.Fields(lines.Text()), "", "", "")
 		answer, err := p.do(ctx, words[0], words[1], words[2], words[3])
 		if err != nil {
 			answer = "error: " + err.Error()

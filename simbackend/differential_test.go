@@ -42,7 +42,7 @@ func TestDifferential(t *testing.T) {
 func versionOf(t *testing.T, c *zktest.Cluster) string {
 	conn, err := net.Dial("tcp", c.DirectAddrs()[0])
 	require.NoError(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	_, err = io.WriteString(conn, "srvr")
 	require.NoError(t, err)
 	answer, err := io.ReadAll(conn)

@@ -238,3 +238,19 @@ func TestCountersAndVersionsAtOverflow(t *testing.T) {
 		require.EqualValues(s, math.MinInt32, stat.Version)
 	})
 }
+
+func TestASASLIdentityCountsInAccessLists(t *testing.T) {
+	onStage(t, func(s stage) {
+		ann := s.client("ann", 1, coord.WithSASL(coord.DigestMD5("ann", "any")))
+		s.create(ann, "/hers", coord.NodeACL(coord.AuthACL(coord.PermAll)))
+		s.create(ann, "/his", coord.NodeACL(coord.SASLACL(coord.PermAll, "bob/host@REALM")))
+		n, _ := s.Node("/hers")
+		require.Equal(s, []coord.ACL{coord.SASLACL(coord.PermAll, "ann")}, n.ACL)
+		_, _, err := ann.Get(s.Context(), "/hers")
+		require.NoError(s, err)
+		_, _, err = ann.Get(s.Context(), "/his")
+		require.ErrorIs(s, err, coord.ErrNoAuth)
+		_, _, err = s.client("other", 1, coord.WithDigestAuth("ann", "any")).Get(s.Context(), "/hers")
+		require.ErrorIs(s, err, coord.ErrNoAuth)
+	})
+}

@@ -26,11 +26,15 @@ const (
 	OpRemoveWatches   Opcode = 18
 	OpCreateContainer Opcode = 19
 	OpCreateTTL       Opcode = 21
+	OpMultiRead       Opcode = 22
 	OpAuth            Opcode = 100
 	OpSetWatches      Opcode = 101
 	OpSASL            Opcode = 102
+	OpGetEphemerals   Opcode = 103
+	OpCountChildren   Opcode = 104 // getAllChildrenNumber
 	OpSetWatches2     Opcode = 105
 	OpAddWatch        Opcode = 106
+	OpWhoAmI          Opcode = 107
 )
 
 // IsCreate reports whether op is one of the four requests that make a node.

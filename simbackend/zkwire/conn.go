@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
+	"github.com/paddock/paddock/internal/zkproto"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/internal/tree"
 )
 
 // handshakeTimeout is ZooKeeper's limit on a connection that has no session.
@@ -19,7 +22,12 @@ const handshakeTimeout = 10 * time.Second
 type conn struct {
 	*Server
 	server int
+	door   *door
+	socket net.Conn
+	in     *bufio.Reader
+	spare  []byte // for the next frame
 	out    *outbox
+	frames traffic
 
 	// Guarded by the host's lock.
 	origin  *origin
@@ -28,21 +36,22 @@ type conn struct {
 	pending []*request // in the order of their answers
 }
 
-// serve returns once the socket is closed. o is nil for a guest.
-func (s *Server) serve(socket net.Conn, o *origin, server int) {
-	c := &conn{Server: s, server: server, out: newOutbox(socket), origin: o, guest: o == nil}
+// serve returns once the socket is closed.
+func (s *Server) serve(socket net.Conn, d *door, server int) {
+	c := &conn{Server: s, server: server, door: d, socket: socket, in: bufio.NewReader(socket), out: newOutbox(socket), origin: d.origin, guest: d.origin == nil}
+	s.conns.Store(c, nil)
+	defer s.conns.Delete(c)
 	defer context.AfterFunc(s.ctx, c.out.close)()
 	var writer sync.WaitGroup
 	writer.Go(c.out.drain)
 	defer writer.Wait()
 	defer c.out.close()
 
-	in := &frameReader{in: bufio.NewReader(socket), limit: s.maxFrame}
 	_ = socket.SetReadDeadline(time.Now().Add(handshakeTimeout)) // If it fails, so does the read.
-	if word, err := in.in.Peek(4); err != nil || c.answerWord(string(word), in.in) {
+	if word, err := c.in.Peek(4); err != nil || c.answerWord(string(word)) {
 		return
 	}
-	hello, err := in.next(decodeHandshake)
+	hello, err := c.next(decoder.handshake)
 	if err != nil || !c.open(hello) {
 		return
 	}
@@ -51,7 +60,7 @@ func (s *Server) serve(socket net.Conn, o *origin, server int) {
 		c.origin.conns--
 	})
 	_ = socket.SetReadDeadline(time.Time{})
-	for r := hello; err == nil; r, err = in.next(decodeRequest) {
+	for r := hello; err == nil; r, err = c.next(decoder.request) {
 		c.send(r)
 		if !c.out.awaitRoom() {
 			return
@@ -59,7 +68,28 @@ func (s *Server) serve(socket net.Conn, o *origin, server int) {
 	}
 }
 
+var errMalformed = errors.New("a frame is malformed")
+
+// next reads a frame and decodes it.
+func (c *conn) next(decode func(decoder) *request) (*request, error) {
+	frame, err := zkproto.ReadFrame(c.in, c.spare, c.config.MaxRequestSize)
+	if err != nil {
+		return nil, err
+	}
+	if cap(frame) <= spareSize {
+		c.spare = frame
+	}
+	d := decoder{zkproto.NewDecoder(frame[zkproto.WordSize:]), c.config.Version}
+	r := decode(d)
+	if d.Bad() {
+		return nil, errMalformed
+	}
+	r.size = len(frame)
+	return r, nil
+}
+
 func (c *conn) open(hello *request) (ok bool) {
+	hello.message.Hello.Identities = []tree.Identity{{Scheme: "ip", ID: c.remote().Addr().String()}}
 	c.host.Do(func(w *ensemble.World) {
 		if c.guest {
 			c.origin = c.guests.find(w, hello.message.Hello.SessionID)
@@ -75,6 +105,7 @@ func (c *conn) open(hello *request) (ok bool) {
 
 func (c *conn) send(r *request) {
 	c.traffic[c.server-1].received.Add(1)
+	c.frames.received.Add(1)
 	c.out.expect(r.size)
 	c.host.Do(func(*ensemble.World) {
 		c.pending = append(c.pending, r)
@@ -98,7 +129,17 @@ func (c *conn) receive(m *ensemble.Message) {
 		}
 		r := c.pending[0]
 		c.pending[0], c.pending = nil, c.pending[1:]
+		c.showMembers(r, m)
 		c.out.reply(r, m)
 	}
 	c.traffic[c.server-1].sent.Add(1)
+	c.frames.sent.Add(1)
+}
+
+// remote returns the client's address. A connection in memory is on loopback.
+func (c *conn) remote() netip.AddrPort {
+	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
+		return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+	}
+	return netip.MustParseAddrPort("127.0.0.1:0")
 }

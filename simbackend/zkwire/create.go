@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/zkproto"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
 )
 
 const maxTTL = 1<<40 - 1 // milliseconds
@@ -11,49 +13,49 @@ const maxTTL = 1<<40 - 1 // milliseconds
 // A create is any of the four requests that make a node. Where the opcode and
 // the flags disagree on its kind, the opcode wins outside a multi and the
 // flags win inside one.
-type create struct {
-	op    coord.Op
-	flags int32
-	ttl   int64 // -1 unless the opcode carries one
+type create zkproto.Create
+
+var modes = map[int32]coord.Mode{
+	zkproto.FlagPersistent: 0, zkproto.FlagEphemeral: coord.Ephemeral, zkproto.FlagSequential: coord.Sequential,
+	zkproto.FlagEphemeralSequential: coord.Ephemeral | coord.Sequential,
+	zkproto.FlagContainer:           0, zkproto.FlagTTL: 0, zkproto.FlagSequentialTTL: coord.Sequential,
 }
 
-func (d *decoder) create(op opcode) create {
-	c := create{op: coord.Op{Kind: coord.OpCreate, Path: d.path(), Data: d.bytes(), ACL: d.acl()}, flags: d.int32(), ttl: -1}
-	if op == opCreateTTL {
-		c.ttl = d.int64()
-	}
-	return c
+func (c create) wantsTTL() bool {
+	return c.Flags == zkproto.FlagTTL || c.Flags == zkproto.FlagSequentialTTL
 }
-
-func (c create) wantsTTL() bool { return c.flags == flagTTL || c.flags == flagSequentialTTL }
 
 // alone translates a create outside a multi.
-func (c create) alone(op opcode) coord.Op {
-	mode, known := modes[c.flags]
+func (c create) alone(op zkproto.Opcode) coord.Op {
+	mode, known := modes[c.Flags]
 	switch {
-	case !known, c.wantsTTL() != (op == opCreateTTL), c.wantsTTL() && (c.ttl < 1 || c.ttl > maxTTL):
+	case !known, c.wantsTTL() != (op == zkproto.OpCreateTTL), c.wantsTTL() && (c.TTL < 1 || c.TTL > maxTTL):
 		// No Op says this. One without a path meets the same fate: it goes through
 		// the quorum, uses up a zxid and is refused for its arguments.
 		return coord.Op{Kind: coord.OpCreate}
-	case op == opCreateContainer:
+	case op == zkproto.OpCreateContainer:
 		mode = coord.Container | mode&coord.Sequential
-	case op == opCreateTTL:
-		c.op.TTL = time.Duration(c.ttl) * time.Millisecond
+	case op == zkproto.OpCreateTTL:
+		c.Op.TTL = time.Duration(c.TTL) * time.Millisecond
 	}
-	c.op.Mode = mode
-	return c.op
+	c.Op.Mode = mode
+	return c.Op
 }
 
-// inMulti translates a create inside a multi, where only containers and TTL
-// nodes are answered with a Stat.
-func (c create) inMulti(op opcode) (coord.Op, form) {
-	switch {
-	case c.wantsTTL() && op != opCreateTTL:
-		return c.alone(op), form{refusal: codeMarshalling}
+// inMulti translates a create inside a multi. Containers and TTL nodes are
+// answered with a Stat. From 3.9 on the opcode counts where the flags say neither.
+func (c create) inMulti(op zkproto.Opcode, version string) (coord.Op, form) {
+	_, known := modes[c.Flags]
+	withStat := form{op: zkproto.OpCreate2}
+	switch old := version == ensemble.Version38; {
+	case op != zkproto.OpCreateTTL && (c.wantsTTL() || (!old && !known)):
+		return c.alone(op), form{refusal: zkproto.CodeMarshalling}
 	case c.wantsTTL():
-		return c.alone(op), form{op: opCreate2}
-	case c.flags == flagContainer:
-		return c.alone(opCreateContainer), form{op: opCreate2}
+		return c.alone(op), withStat
+	case c.Flags == zkproto.FlagContainer:
+		return c.alone(zkproto.OpCreateContainer), withStat
+	case !old && (op == zkproto.OpCreate2 || op == zkproto.OpCreateContainer):
+		return c.alone(op), withStat
 	}
-	return c.alone(opCreate), form{op: opCreate}
+	return c.alone(zkproto.OpCreate), form{op: zkproto.OpCreate}
 }

@@ -36,42 +36,42 @@ func (s *Server) Addrs() []string {
 // is the restarted process. If client is empty, each session is a client of
 // its own, under a name that Ensemble.Sessions reports.
 func (s *Server) Dialer(client string) func(network, address string, timeout time.Duration) (net.Conn, error) {
-	o := s.named(client)
-	return func(_, address string, _ time.Duration) (net.Conn, error) { return s.dial(o, address) }
+	d := &door{s.named(client), s.Addrs()}
+	return func(_, address string, _ time.Duration) (net.Conn, error) { return s.dial(d, address) }
 }
 
 // ContextDialer is [Server.Dialer] in the form that [coord.WithDialer] takes.
 func (s *Server) ContextDialer(client string) func(ctx context.Context, network, address string) (net.Conn, error) {
-	o := s.named(client)
+	d := &door{s.named(client), s.Addrs()}
 	return func(ctx context.Context, _, address string) (net.Conn, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		return s.dial(o, address)
+		return s.dial(d, address)
 	}
 }
 
-func (s *Server) dial(o *origin, address string) (net.Conn, error) {
-	server := slices.Index(s.Addrs(), address) + 1
+func (s *Server) dial(d *door, address string) (net.Conn, error) {
+	server := slices.Index(d.addrs, address) + 1
 	if server == 0 {
 		return nil, fmt.Errorf("dial %q: %w: the simulated servers are %q; take them from Server.Addrs",
 			address, coord.ErrInvalid, s.Addrs())
 	}
-	if s.refuses(o, server) {
+	var refused bool
+	s.host.View(func(w *ensemble.World) { refused = d.refuses(w, server) })
+	if refused {
 		return nil, fmt.Errorf("dial simulated server %d: %w", server, syscall.ECONNREFUSED)
 	}
 	near, far := net.Pipe()
-	if err := s.spawn(far, func() { s.serve(far, o, server) }); err != nil {
+	if err := s.spawn(far, func() { s.serve(far, d, server) }); err != nil {
 		return nil, fmt.Errorf("dial simulated server %d: %w", server, err)
 	}
-	return &pipe{Conn: near, origin: o}, nil
+	return &pipe{Conn: near, origin: d.origin}, nil
 }
 
-func (s *Server) refuses(o *origin, server int) (refused bool) {
-	s.host.View(func(w *ensemble.World) {
-		refused = !w.Status(server).Up || (o != nil && (o.crashed || o.client.Refused(server)))
-	})
-	return refused
+func (d *door) refuses(w *ensemble.World, server int) bool {
+	o := d.origin
+	return !w.Status(server).Up || (o != nil && (o.crashed || o.client.Refused(server)))
 }
 
 // A pipe is the client's end of a connection in memory. As with TCP, only a

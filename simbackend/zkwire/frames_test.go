@@ -20,12 +20,14 @@ func TestFramesMatchZooKeeper(t *testing.T) {
 		frames("paths", paths),
 		frames("multi", multis),
 		frames("acls", acls),
+		frames("queries", queries),
 		frames("sizes", sizes),
 		frames("unimplemented", unimplemented),
 		frames("watches", oneShotWatches),
 		frames("setwatches", restoredWatches),
 		frames("removewatches", removedWatches),
 		frames("persistent", persistentWatches),
+		frames("modes", watchModes),
 		frames("timers", timers), // last, as it leaves the next zxid in doubt
 	)
 }
@@ -36,7 +38,7 @@ func TestFramesMatchAQuorum(t *testing.T) { compare(t, 3, frames("quorum", quoru
 func (s *transcript) srvr(server int) string {
 	answer := dial(s.t, s.addrs[server-1]).word("srvr")
 	for pattern, mask := range map[string]string{
-		`version: 3\.8\.\S+, built on .+`:              "version: 3.8",
+		`version: (3\.\d+)\.\S+, built on .+`:          "version: $1",
 		`max: \d+/[\d.]+/\d+`:                          "max: N/N/N",
 		`(Received|Sent|Connections|Outstanding): \d+`: "$1: N",
 	} {
@@ -57,6 +59,7 @@ func fresh(s *transcript, a *client) {
 	s.section("four-letter commands")
 	s.logf("%s", dial(s.t, s.addrs[0]).word("ruok"))
 	s.logf("%s", s.srvr(1))
+	s.words(1)
 }
 
 func handshakes(s *transcript, a *client) {
@@ -191,6 +194,11 @@ func acls(s *transcript, a *client) {
 	a.do(op("setACL", "/a/bob", shared, 1), op("setACL", "/a/bob", shared, 0), op("getACL", "/a/bob"))
 	b.do(op("getACL", "/a/bob"), op("auth", 0, "digest", "bob:secret"))
 	b.do(everything...)
+	s.section("ip")
+	for i, id := range []string{"127.0.0.1", "127.9.9.9/8", "0.0.0.0/0", "10.0.0.0/8", "127.0.0.1/33", "127.0.0", "::1", "localhost"} {
+		path := fmt.Sprint("/a/ip", i)
+		a.do(op("create", path, "v", []entry{{31, "ip", id}}, 0), op("getACL", path))
+	}
 	s.section("credentials belong to the connection")
 	c := s.connect("c", b.grant)
 	c.do(set("/a/bob"), op("auth", 0, "digest", "no colon"), op("create", "/a/odd", "v", mine, 0), op("getACL", "/a/odd"))
@@ -198,6 +206,47 @@ func acls(s *transcript, a *client) {
 	c.do(op("auth", 0, "moon", "x"))
 	c.await()
 	s.connect("d", b.grant).do(op("ping"))
+}
+
+func queries(s *transcript, a *client) {
+	b := s.connect("b", newSession)
+	a.do(create("/y", 0), create("/y/a", 1), create("/y/ab", 1), create("/y/d", 0), create("/y/d/e", 1), create("/yy", 1),
+		op("create", "/y/hidden", "v", []entry{{30, "world", "anyone"}}, 0))
+	b.do(create("/y/b", 1))
+	for _, path := range []string{"/y", "/y/d", "/y/a", "/y/absent", "/y/hidden", "/y/"} {
+		a.do(op("getAllChildrenNumber", path))
+	}
+	for _, prefix := range []any{nil, "", " / ", "/y", "/y/", "/y/a", "/z"} {
+		a.do(op("getEphemerals", prefix))
+	}
+	s.section("each read of a multi fails alone, and sets no watch")
+	a.do(op("multiRead", []call{
+		op("getData", "/y", true), op("getData", "/y/absent", false), op("getChildren", "/y", true), op("getChildren", "/y/hidden", false),
+	}), op("multiRead", []call{}), set("/y"), remove("/y/a"))
+	s.section("identities")
+	a.do(op("whoAmI"), op("auth", 0, "digest", "bob:secret"), op("whoAmI"))
+}
+
+// words shows the other four-letter commands, as far as the simulator answers
+// them and they do not depend on the machine.
+func (s *transcript) words(server int) {
+	ask := func(word string) string { return dial(s.t, s.addrs[server-1]).word(word) }
+	s.logf("isro: %s", ask("isro"))
+	require.Regexp(s.t, `^Zookeeper version: .+\nClients:\n( /127\.0\.0\.1:\d+\[\d\]\(queued=\d+,recved=\d+,sent=\d+\)\n)+\nLatency (?s:.*)Node count: 5\n$`, ask("stat"))
+	for line := range strings.Lines(ask("conf")) {
+		if name, _, _ := strings.Cut(line, "="); name != "tickTime" && !strings.HasSuffix(name, "SessionTimeout") {
+			line = name
+		}
+		s.logf("%s", strings.TrimSpace(line))
+	}
+	metrics := ask("mntr")
+	for name := range strings.FieldsSeq("server_state znode_count ephemerals_count watch_count") {
+		s.logf("%s", regexp.MustCompile(`(?m)^zk_`+name+`\t.*`).FindString(metrics))
+	}
+	for name := range strings.FieldsSeq(`version avg_latency max_latency min_latency packets_received packets_sent
+		num_alive_connections outstanding_requests approximate_data_size global_sessions uptime`) {
+		require.Contains(s.t, metrics, "zk_"+name+"\t")
+	}
 }
 
 func sizes(s *transcript, a *client) {
@@ -247,6 +296,8 @@ func quorum(s *transcript, _ *client) {
 	mode := regexp.MustCompile(`Mode: .*`)
 	s.logf("%s, %s", mode.FindString(s.srvr(leader)), mode.FindString(s.srvr(first)))
 
+	s.words(first)
+
 	s.section("a write on one follower is seen on the other")
 	b, c := s.connectTo(first, "b", newSession), s.connectTo(second, "c", newSession)
 	c.do(op("exists", "/q", true))
@@ -255,9 +306,23 @@ func quorum(s *transcript, _ *client) {
 
 	s.section("a session that has moved can still read on its old connection, but not write")
 	moved := s.connectTo(second, "moved", b.grant)
-	b.do(op("exists", "/q", false), set("/q"))
-	s.vague = true
+	b.do(op("exists", "/q", false), op("sync", "/"), multi(), set("/q"))
 	moved.do(set("/q"))
+
+	s.section("a check is a write, and the leader lets no request by but an empty multi")
+	d := s.connectTo(first, "d", newSession)
+	e := s.connectTo(leader, "e", d.grant)
+	d.do(multi(op("check", "/", -1)))
+	for _, last := range []call{op("exists", "/q", false), op("sync", "/"), op("ping")} {
+		s.connectTo(first, "f", d.grant)
+		e.do(multi(), last)
+		e = s.connectTo(leader, "e", d.grant)
+	}
+
+	s.section("any connection can close its session")
+	s.connectTo(first, "f", d.grant)
+	e.do(op("close"))
+	s.connectTo(leader, "g", d.grant)
 
 	s.section("a server without a quorum")
 	inject(s.t, s.target, fault.CrashServer(first))
@@ -265,5 +330,8 @@ func quorum(s *transcript, _ *client) {
 	moved.await()
 	s.connectTo(second, "refused", b.grant)
 	s.logf("%s\n%s", dial(s.t, s.addrs[second-1]).word("ruok"), s.srvr(second))
+	for _, word := range []string{"isro", "stat", "mntr", "conf"} {
+		s.logf("%s: %s", word, dial(s.t, s.addrs[second-1]).word(word))
+	}
 	s.sessions = nil // There is nobody to close them, and no later story.
 }

@@ -96,3 +96,14 @@ func persistentWatches(s *transcript, a *client) {
 	b := s.connect("b", newSession)
 	b.do(op("addWatch", "/", recursive), op("addWatch", "/k", recursive), op("exists", "/k/n", true), create("/k/n", 0), set("/k/n"))
 }
+
+// watchModes has the types of watch that came with 3.9, which also keeps several on one path.
+func watchModes(s *transcript, a *client) {
+	a.do(create("/o", 0), create("/o/c", 0))
+	for which := 1; which <= 5; which++ {
+		s.section(fmt.Sprint("type ", which))
+		a.do(op("addWatch", "/o", persistent), op("addWatch", "/o", recursive), op("getData", "/o", true),
+			op("checkWatches", "/o", which), op("removeWatches", "/o", which), op("checkWatches", "/o", which),
+			set("/o"), set("/o"), set("/o/c"), create("/o/s", 2), op("removeWatches", "/o", anyWatch))
+	}
+}

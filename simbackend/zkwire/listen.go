@@ -1,17 +1,22 @@
 package zkwire
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
 )
 
 // Listen opens a TCP listener for each server, and returns their addresses in
 // order. Give one address for each server, or none for free ports on loopback.
-// It does not work inside a synctest bubble.
+// An address refuses connections while its server is down, or its client is
+// refused or crashed. It does not work inside a synctest bubble.
 //
 // client names everyone who connects there, as for [Server.Dialer]. Call Listen
 // again for each client that faults are to tell apart.
@@ -27,16 +32,23 @@ func (s *Server) Listen(client string, addresses ...string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := s.named(client)
-	bound := make([]string, len(listeners))
+	d := &door{origin: s.named(client)}
+	for _, l := range listeners {
+		d.addrs = append(d.addrs, l.Addr().String())
+	}
 	for i, l := range listeners {
-		bound[i] = l.Addr().String()
-		err = s.spawn(l, func() { s.accept(l, o, i+1) }) // Once one fails, all the later ones do.
+		p := &port{door: d, server: i + 1, listener: l, open: true}
+		p.changed.L = &p.mu
+		s.host.Do(func(w *ensemble.World) {
+			w.AddObserver(p)
+			p.Observe(w)
+		})
+		err = s.spawn(p, func() { s.accept(p) }) // Once one fails, all the later ones do.
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listen: %w", err)
 	}
-	return bound, nil
+	return slices.Clone(d.addrs), nil
 }
 
 func listenAll(addresses []string) ([]net.Listener, error) {
@@ -57,17 +69,68 @@ func listenAll(addresses []string) ([]net.Listener, error) {
 	return listeners, nil
 }
 
-func (s *Server) accept(l net.Listener, o *origin, server int) {
+func (s *Server) accept(p *port) {
+	defer s.host.Do(func(w *ensemble.World) { w.RemoveObserver(p) })
 	for s.ctx.Err() == nil {
-		socket, err := l.Accept()
-		switch {
-		case err != nil && s.ctx.Err() == nil:
-			time.Sleep(10 * time.Millisecond) // Out of file descriptors, most likely.
-		case err != nil:
-		case s.refuses(o, server):
-			_ = socket.Close()
-		default:
-			_ = s.spawn(socket, func() { s.serve(socket, o, server) }) // It closes the socket if it fails.
+		switch socket, err := p.accept(); {
+		case err == nil:
+			_ = s.spawn(socket, func() { s.serve(socket, p.door, p.server) }) // It closes the socket if it fails.
+		case !errors.Is(err, net.ErrClosed):
+			time.Sleep(10 * time.Millisecond) // File descriptors have run out, or the address is taken for now.
 		}
 	}
+}
+
+// A port listens only while its server would take its clients, so that the
+// system refuses them the rest of the time.
+type port struct {
+	door   *door
+	server int
+
+	mu           sync.Mutex // taken after the host's lock
+	changed      sync.Cond
+	listener     net.Listener // nil unless it is open
+	open, closed bool
+}
+
+// Observe implements [ensemble.Observer]. It acts at once, so that a fault is in
+// force when Inject returns.
+func (p *port) Observe(w *ensemble.World) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open = !p.door.refuses(w, p.server)
+	_ = p.adjust() // accept tries again.
+}
+
+func (p *port) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	return p.adjust()
+}
+
+func (p *port) adjust() (err error) {
+	defer p.changed.Signal()
+	switch wanted := p.open && !p.closed; {
+	case wanted && p.listener == nil:
+		p.listener, err = net.Listen("tcp", p.door.addrs[p.server-1])
+	case !wanted && p.listener != nil:
+		err, p.listener = p.listener.Close(), nil
+	}
+	return err
+}
+
+// accept waits for the port to be open, and then for a client.
+func (p *port) accept() (net.Conn, error) {
+	p.mu.Lock()
+	for !p.open && !p.closed {
+		p.changed.Wait()
+	}
+	err := p.adjust()
+	l := p.listener
+	p.mu.Unlock()
+	if l == nil {
+		return nil, cmp.Or(err, net.ErrClosed)
+	}
+	return l.Accept()
 }

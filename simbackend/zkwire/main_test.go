@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 	"time"
 
@@ -67,29 +68,54 @@ const (
 // real ZooKeeper vouches for the file, and the file tests the simulator where
 // there is no Java. The stories share the real servers, and keep to their own paths.
 func compare(t *testing.T, servers int, stories ...story) {
-	each := func(t *testing.T, record bool, ensemble func(*testing.T) target) {
+	each := func(t *testing.T, version string, record bool, ensemble func(*testing.T) target) {
 		for _, s := range stories {
 			t.Run(s.name, func(t *testing.T) {
-				got, file := s.tell(t, ensemble(t)), filepath.Join("testdata", s.name+".txt")
+				got := s.tell(t, ensemble(t))
 				if record {
-					require.NoError(t, os.WriteFile(file, []byte(got), 0o644))
+					save(t, s.name, version, got)
 				}
-				want, err := os.ReadFile(file)
-				require.NoError(t, err)
-				require.Equal(t, string(want), got)
+				require.Equal(t, load(t, s.name, version), got)
 			})
 		}
 	}
+	versions := []string{"3.8", "3.9"} // Beside a real server, only its own is played.
 	t.Run("real", func(t *testing.T) {
 		c := zktest.Start(t, zktest.WithServers(servers), zktest.WithTick(tick), zktest.WithSessionTimeoutLimits(0, time.Minute))
-		each(t, *update, func(*testing.T) target { return target{c, c.AddrsFor} })
+		version := regexp.MustCompile(`\d+\.\d+`).FindString(dial(t, c.DirectAddrs()[0]).word("srvr"))
+		versions = []string{version}
+		each(t, version, *update, func(*testing.T) target { return target{c, c.AddrsFor} })
 	})
-	t.Run("simulated", func(t *testing.T) {
-		each(t, false, func(t *testing.T) target {
-			e, s := start(t, simbackend.WithServers(servers), simbackend.WithTick(tick), simbackend.WithSessionTimeoutLimits(0, time.Minute))
-			return target{e, func(client string) ([]string, error) { return s.Listen(client) }}
+	for _, version := range versions {
+		t.Run("simulated-"+version, func(t *testing.T) {
+			each(t, version, false, func(t *testing.T) target {
+				e, s := start(t, simbackend.WithServers(servers), simbackend.WithTick(tick),
+					simbackend.WithSessionTimeoutLimits(0, time.Minute), simbackend.WithVersion(version))
+				return target{e, func(client string) ([]string, error) { return s.Listen(client) }}
+			})
 		})
-	})
+	}
+}
+
+// load returns a transcript. Those of 3.9 have a folder of their own, for when they differ.
+func load(t *testing.T, name, version string) string {
+	text, err := os.ReadFile(filepath.Join("testdata", version, name+".txt"))
+	if os.IsNotExist(err) {
+		text, err = os.ReadFile(filepath.Join("testdata", name+".txt"))
+	}
+	require.NoError(t, err)
+	return string(text)
+}
+
+func save(t *testing.T, name, version, text string) {
+	file := filepath.Join("testdata", version, name+".txt")
+	if version == "3.8" {
+		file = filepath.Join("testdata", name+".txt")
+	} else if text == load(t, name, "3.8") {
+		require.NoError(t, os.RemoveAll(file))
+		return
+	}
+	require.NoError(t, os.WriteFile(file, []byte(text), 0o644))
 }
 
 func receive[T any](t *testing.T, ch <-chan T) (v T) {

@@ -72,7 +72,7 @@ func (o *outbox) event(m *ensemble.Message) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.events += o.add(func(e *encoder) { e.event(m) }); o.events > maxEvents {
-		o.frames, o.events = nil, 0
+		o.frames, o.events = encoder{}, 0
 		o.closeWithin(0)
 	}
 }
@@ -80,7 +80,7 @@ func (o *outbox) event(m *ensemble.Message) {
 func (o *outbox) text(s string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.add(func(e *encoder) { *e = append(*e, s...) })
+	o.add(func(e *encoder) { e.Encoder = append(e.Encoder, s...) })
 }
 
 // add returns how many bytes it has added.
@@ -88,11 +88,11 @@ func (o *outbox) add(encode func(*encoder)) int {
 	if o.closed {
 		return 0
 	}
-	before := len(o.frames)
+	before := len(o.frames.Encoder)
 	encode(&o.frames)
-	o.held += len(o.frames) - before
+	o.held += len(o.frames.Encoder) - before
 	o.work.Signal()
-	return len(o.frames) - before
+	return len(o.frames.Encoder) - before
 }
 
 // close has the socket closed once the frames so far are sent.
@@ -123,7 +123,7 @@ func (o *outbox) drain() {
 }
 
 // exchange takes back a batch that has been sent, and waits for the next.
-func (o *outbox) exchange(sent encoder) encoder {
+func (o *outbox) exchange(sent []byte) []byte {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.held -= len(sent)
@@ -131,10 +131,10 @@ func (o *outbox) exchange(sent encoder) encoder {
 	if cap(sent) > spareSize {
 		sent = nil
 	}
-	for len(o.frames) == 0 && !o.closed {
+	for len(o.frames.Encoder) == 0 && !o.closed {
 		o.work.Wait()
 	}
-	batch := o.frames
-	o.frames, o.events = sent[:0], 0
+	batch := o.frames.Encoder
+	o.frames.Encoder, o.events = sent[:0], 0
 	return batch
 }

@@ -163,10 +163,7 @@ func (s *shell) await(events int) {
 }
 
 func workWithCLI(t *testing.T, z target) string {
-	script := "/usr/share/zookeeper/bin/zkCli.sh"
-	if home := os.Getenv("ZOOKEEPER_HOME"); home != "" {
-		script = filepath.Join(home, "bin", "zkCli.sh")
-	}
+	const script = "/usr/share/zookeeper/bin/zkCli.sh" // The transcript has the words of this release, whatever the server's.
 	_, err := os.Stat(script)
 	need(t, "zookeeper", err)
 	_, err = exec.LookPath("java")

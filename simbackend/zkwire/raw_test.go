@@ -17,14 +17,15 @@ import (
 // This file is a bare client. It shares no code with the package under test.
 
 // replies gives each opcode's name and the fields of its answer: s for a
-// string, c for children, a for an access list, t for a Stat, i for a number
-// and m for a multi's results.
+// string, c for children, a for an access list, t for a Stat, i for a number,
+// w for identities and m for a multi's results.
 var replies = map[int]struct{ name, fields string }{
 	-11: {"close", ""}, -1: {"error", "i"}, 1: {"create", "s"}, 2: {"delete", ""}, 3: {"exists", "t"},
 	4: {"getData", "st"}, 5: {"setData", "t"}, 6: {"getACL", "at"}, 7: {"setACL", "t"}, 8: {"getChildren", "c"},
 	9: {"sync", "s"}, 11: {"ping", ""}, 12: {"getChildren2", "ct"}, 13: {"check", ""}, 14: {"multi", "m"},
 	15: {"create2", "st"}, 17: {"checkWatches", ""}, 18: {"removeWatches", ""}, 19: {"createContainer", "st"},
 	21: {"createTTL", "st"}, 100: {"auth", ""}, 101: {"setWatches", ""}, 105: {"setWatches2", ""}, 106: {"addWatch", "i"},
+	22: {"multiRead", "m"}, 103: {"getEphemerals", "c"}, 104: {"getAllChildrenNumber", "i"}, 107: {"whoAmI", "w"},
 }
 
 // A call is an opcode and its fields.

@@ -2,9 +2,9 @@ package zkwire
 
 import (
 	"strings"
-	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/zkproto"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
 )
 
@@ -20,133 +20,144 @@ type request struct {
 
 // A form is the shape of an answer.
 type form struct {
-	op opcode
+	op zkproto.Opcode
 	// refusal is the answer to what ZooKeeper decodes and then trips over, before
 	// it looks at the tree. It keeps the connection.
-	refusal errorCode
+	refusal zkproto.Code
 }
 
-func decodeHandshake(d *decoder) *request {
-	d.int32() // ZooKeeper ignores the protocol version.
-	hello := &ensemble.Hello{LastZxid: d.int64(), Timeout: time.Duration(d.int32()) * time.Millisecond, SessionID: d.int64()}
-	if password := d.field(); len(password) == len(hello.Password) {
-		hello.Password = [16]byte(password)
+// A decoder reads a frame as one release of ZooKeeper does.
+type decoder struct {
+	*zkproto.Decoder
+	version string
+}
+
+func (d decoder) handshake() *request {
+	h := d.Hello()
+	hello := &ensemble.Hello{LastZxid: h.LastZxid, Timeout: h.Timeout, SessionID: h.SessionID}
+	if len(h.Password) == len(hello.Password) {
+		hello.Password = [zkproto.PasswordSize]byte(h.Password)
 	}
-	return &request{message: ensemble.Message{Kind: ensemble.Connect, Hello: hello}, readOnly: len(d.rest) > 0}
+	return &request{message: ensemble.Message{Kind: ensemble.Connect, Hello: hello}, readOnly: h.HasReadOnly}
 }
 
-// decodeRequest ignores what follows the last field, as ZooKeeper does.
-func decodeRequest(d *decoder) *request {
-	r := &request{message: ensemble.Message{Xid: d.int32()}, form: form{op: opcode(d.int32())}}
+// request ignores what follows the last field, as ZooKeeper does.
+func (d decoder) request() *request {
+	r := &request{}
 	m := &r.message
-	switch op := r.decodeOp(d); {
+	m.Xid, r.op = d.RequestHeader()
+	switch op := d.treeOp(r); {
 	case op.Kind == coord.OpExists && strings.Contains(op.Path, "\x00"):
-		r.refuse(codeBadArguments)
+		r.refuse(zkproto.CodeBadArguments)
 	case op.Kind != 0:
 		m.Kind, m.Op = ensemble.Request, &op
-	case r.op == opClose:
+	case r.op == zkproto.OpClose:
 		m.Kind = ensemble.End
-	case r.op == opPing:
-		m.Kind, m.Xid = ensemble.Ping, xidPing
+	case r.op == zkproto.OpPing:
+		m.Kind, m.Xid = ensemble.Ping, zkproto.XidPing
 	default:
 		if m.Kind, m.Command = ensemble.Control, d.command(r.op); m.Command == nil {
-			r.refuse(codeMarshalling)
+			r.refuse(zkproto.CodeMarshalling)
 		}
 	}
 	return r
 }
 
 // refuse sends a ping in the request's place, so that the answer waits its turn.
-func (r *request) refuse(code errorCode) { r.message.Kind, r.refusal = ensemble.Ping, code }
+func (r *request) refuse(code zkproto.Code) { r.message.Kind, r.refusal = ensemble.Ping, code }
 
-// decodeOp returns the zero Op if the request is not about the tree.
-func (r *request) decodeOp(d *decoder) coord.Op {
-	switch r.op {
-	case opCreate, opCreate2, opCreateContainer, opCreateTTL:
-		return d.create(r.op).alone(r.op)
-	case opExists:
-		return coord.Op{Kind: coord.OpExists, Path: d.path(), Watch: d.bool()}
-	case opGetData:
-		return coord.Op{Kind: coord.OpGet, Path: d.path(), Watch: d.bool()}
-	case opGetChildren, opGetChildren2:
-		return coord.Op{Kind: coord.OpChildren, Path: d.path(), Watch: d.bool()}
-	case opGetACL:
-		return coord.GetACLOp(d.path())
-	case opSetACL:
-		return coord.SetACLOp(d.path(), d.acl(), d.int32())
-	case opSync:
-		return coord.Op{Kind: coord.OpSync, Path: d.path()}
-	case opMulti:
-		return r.decodeMulti(d)
+// treeOp returns the zero Op if the request is not one of coord's.
+func (d decoder) treeOp(r *request) coord.Op {
+	switch {
+	case r.op.IsCreate():
+		return create(d.Create(r.op)).alone(r.op)
+	case r.op == zkproto.OpMulti:
+		return d.multi(r)
+	case r.op == zkproto.OpCheck && d.version != ensemble.Version38: // Only a multi may have one.
+		return coord.Op{}
 	}
-	return d.versioned(r.op)
+	return d.Op(r.op)
 }
 
-// versioned decodes the requests that are the same inside a multi and out.
-func (d *decoder) versioned(op opcode) coord.Op {
-	switch op {
-	case opDelete:
-		return coord.DeleteOp(d.path(), d.int32())
-	case opSetData:
-		return coord.SetOp(d.path(), d.bytes(), d.int32())
-	case opCheck:
-		return coord.CheckOp(d.path(), d.int32())
-	}
-	return coord.Op{}
-}
-
-func (r *request) decodeMulti(d *decoder) coord.Op {
+func (d decoder) multi(r *request) coord.Op {
 	multi := coord.MultiOp()
-	for {
-		part, done, _ := form{op: opcode(d.int32())}, d.bool(), d.int32()
-		if done || d.bad {
-			return multi
-		}
-		var op coord.Op
-		switch part.op {
-		case opCreate, opCreate2, opCreateContainer, opCreateTTL:
-			op, part = d.create(part.op).inMulti(part.op)
-		default:
-			op = d.versioned(part.op)
+	for code, ok := d.Part(); ok; code, ok = d.Part() {
+		op, part := d.Versioned(code), form{op: code}
+		if code.IsCreate() {
+			op, part = create(d.Create(code)).inMulti(code, d.version)
 		}
 		if op.Kind == 0 {
-			d.fail()
+			d.Fail()
 		}
 		multi.Ops, r.parts = append(multi.Ops, op), append(r.parts, part)
 	}
+	return multi
 }
 
 // command returns nil for a mode or a type of watch that does not exist.
-func (d *decoder) command(op opcode) ensemble.Command {
+func (d decoder) command(op zkproto.Opcode) ensemble.Command {
 	switch op {
-	case opAuth:
-		d.int32() // a type, which means nothing
-		return ensemble.Authenticate{Scheme: d.string(), Credential: d.string()}
-	case opSetWatches, opSetWatches2:
-		set := &ensemble.SetWatches{Since: d.int64(), Data: d.strings(), Absent: d.strings(), Children: d.strings()}
-		if op == opSetWatches2 {
-			set.Persistent, set.Recursive = d.strings(), d.strings()
+	case zkproto.OpAuth:
+		d.Int32() // a type, which means nothing
+		return ensemble.Authenticate{Scheme: d.Text(), Credential: d.Text()}
+	case zkproto.OpSetWatches, zkproto.OpSetWatches2:
+		set := &ensemble.SetWatches{Since: d.Int64(), Data: d.Texts(), Absent: d.Texts(), Children: d.Texts()}
+		if op == zkproto.OpSetWatches2 {
+			set.Persistent, set.Recursive = d.Texts(), d.Texts()
 		}
 		return set
-	case opAddWatch:
-		switch path := d.path(); d.int32() {
-		case 0:
+	case zkproto.OpAddWatch:
+		switch path := d.Path(); d.Int32() {
+		case zkproto.ModePersistent:
 			return ensemble.AddWatch{Path: path, Mode: ensemble.Persistent}
-		case 1:
+		case zkproto.ModeRecursive:
 			return ensemble.AddWatch{Path: path, Mode: ensemble.Recursive}
 		}
 		return nil
-	case opRemoveWatches, opCheckWatches:
-		const children, data, both = 1, 2, 3
-		path, which := d.path(), d.int32()
-		watches := ensemble.RemoveWatches{Path: path, Data: which&data != 0, Children: which&children != 0}
-		switch {
-		case which < children || which > both:
-			return nil
-		case op == opCheckWatches:
-			return ensemble.CheckWatches(watches)
-		}
-		return watches
+	case zkproto.OpRemoveWatches, zkproto.OpCheckWatches:
+		return d.watches(op)
+	case zkproto.OpMultiRead:
+		return d.multiRead()
+	case zkproto.OpGetEphemerals:
+		return &ensemble.Ephemerals{Prefix: d.Text()}
+	case zkproto.OpCountChildren:
+		return &ensemble.CountBelow{Path: d.Path()}
+	case zkproto.OpWhoAmI:
+		return &ensemble.WhoAmI{}
 	}
 	return ensemble.Unimplemented{}
+}
+
+var watchTypes = map[int32]ensemble.RemoveWatches{
+	zkproto.WatchesChildren:   {Children: true},
+	zkproto.WatchesData:       {Data: true},
+	zkproto.WatchesAny:        {Data: true, Children: true, Modes: ensemble.AnyMode},
+	zkproto.WatchesPersistent: {Data: true, Children: true, Modes: ensemble.Persistent},
+	zkproto.WatchesRecursive:  {Data: true, Modes: ensemble.Recursive},
+}
+
+func (d decoder) watches(op zkproto.Opcode) ensemble.Command {
+	path, which := d.Path(), d.Int32()
+	watches, known := watchTypes[which]
+	watches.Path = path
+	switch {
+	case !known || (which > zkproto.WatchesAny && d.version == ensemble.Version38):
+		return nil
+	case op == zkproto.OpCheckWatches:
+		return ensemble.CheckWatches(watches)
+	}
+	return watches
+}
+
+func (d decoder) multiRead() *ensemble.MultiRead {
+	read := &ensemble.MultiRead{}
+	for code, ok := d.Part(); ok; code, ok = d.Part() {
+		if code != zkproto.OpGetData && code != zkproto.OpGetChildren {
+			d.Fail()
+		}
+		op := d.Op(code)
+		op.Watch = false // The server drops the flag.
+		read.Ops = append(read.Ops, op)
+	}
+	return read
 }

@@ -135,7 +135,7 @@ func (c *client) await() {
 func (c *client) event(f *fields) {
 	z, code, kind, state, path := f.long(), f.int(), f.int(), f.int(), f.string()
 	name := []string{1: "created", "deleted", "changed", "children"}[kind]
-	c.s.logf("%s   event %s %s (zxid %d, code %d, state %d)", c.name, name, path, z, code, state)
+	c.s.logf("%s   event %s %s (zxid %s, code %d, state %d)", c.name, name, path, c.s.zxid(zxid(z)), code, state)
 	require.Empty(c.t, *f)
 }
 
@@ -209,6 +209,8 @@ func (s *transcript) body(op int, f *fields) (words []string) {
 			words = append(words, fmt.Sprint(slices.Sorted(slices.Values(list(f.string)))))
 		case 'a':
 			words = append(words, fmt.Sprint(list(func() string { return fmt.Sprintf("{%d %s %s}", f.int(), f.string(), f.string()) })))
+		case 'w':
+			words = append(words, fmt.Sprint(slices.Sorted(slices.Values(list(func() string { return f.string() + ":" + f.string() })))))
 		case 't':
 			words = append(words, s.stat(f))
 		case 'm':

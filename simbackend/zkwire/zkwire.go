@@ -17,6 +17,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/simbackend"
@@ -28,11 +29,12 @@ var errClosed = fmt.Errorf("the zkwire server is closed: %w", coord.ErrClosed)
 
 // A Server speaks for every server of one ensemble. It is safe for concurrent use.
 type Server struct {
-	host     *host.Host
-	maxFrame int
-	version  string
-	traffic  []traffic // for each server
-	guests   guests
+	host    *host.Host
+	config  ensemble.Config
+	started time.Time
+	traffic []traffic // for each server
+	guests  guests
+	conns   sync.Map // a set of *conn
 
 	mu      sync.Mutex // orders the start of a goroutine with Close
 	ctx     context.Context
@@ -45,9 +47,9 @@ type traffic struct{ received, sent atomic.Int64 }
 
 // New returns a server for e. It has no listener and no goroutine yet.
 func New(e *simbackend.Ensemble) *Server {
-	s := &Server{host: (*host.Host)(e), traffic: make([]traffic, e.Size())}
+	s := &Server{host: (*host.Host)(e), traffic: make([]traffic, e.Size()), started: time.Now()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.host.View(func(w *ensemble.World) { s.maxFrame, s.version = w.MaxRequestSize, w.Version })
+	s.host.View(func(w *ensemble.World) { s.config = w.Config })
 	return s
 }
 

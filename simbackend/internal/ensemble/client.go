@@ -61,6 +61,9 @@ func (w *World) Client(name string) *Client {
 	return c
 }
 
+// HasClient reports whether faults can reach a client by that name.
+func (w *World) HasClient(name string) bool { return w.byName[name] != nil }
+
 // Clients returns the clients, oldest first. The slice is valid until one is
 // added or forgotten.
 func (w *World) Clients() []*Client { return w.clients }

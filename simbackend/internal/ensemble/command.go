@@ -22,7 +22,7 @@ var (
 
 // fatal reports whether the server hangs up after it has answered with err.
 func fatal(err error) bool {
-	return errors.Is(err, ErrAuthFailed) || errors.Is(err, errors.ErrUnsupported)
+	return errors.Is(err, ErrAuthFailed) || errors.Is(err, errOversize) || errors.Is(err, errors.ErrUnsupported)
 }
 
 // Authenticate adds an identity to the connection.

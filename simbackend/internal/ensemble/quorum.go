@@ -273,13 +273,25 @@ type ServerStatus struct {
 	Up, Frozen, Serving, Leading bool
 	Zxid                         int64
 	Connections, Outstanding     int
+	Followers                    int // those in touch with it
 }
 
 // Status describes a server.
 func (w *World) Status(server int) ServerStatus {
 	s := w.servers[server-1]
+	_, followers := w.followers(s)
 	return ServerStatus{
-		Up: s.role != down, Frozen: s.frozen.on(w), Serving: s.serving(), Leading: s.role == leading,
+		Followers: followers,
+		Up:        s.role != down, Frozen: s.frozen.on(w), Serving: s.serving(), Leading: s.role == leading,
 		Zxid: s.applied, Connections: len(s.conns), Outstanding: len(s.backlog),
 	}
+}
+
+// Mode returns ZooKeeper's word for what a server is doing, or "down".
+func (w *World) Mode(server int) string {
+	role := w.servers[server-1].role
+	if role == leading && len(w.servers) == 1 {
+		return "standalone"
+	}
+	return [...]string{down: "down", looking: "looking", following: "follower", leading: "leader"}[role]
 }

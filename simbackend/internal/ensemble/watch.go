@@ -145,3 +145,11 @@ func (w *World) Watches() []WatchStatus {
 	})
 	return list
 }
+
+// WatchCount returns how many watches a server holds.
+func (w *World) WatchCount(server int) (n int) {
+	for _, conns := range w.servers[server-1].watches {
+		n += len(conns)
+	}
+	return n
+}

@@ -27,6 +27,9 @@ func newBackend(p *Process, servers []int, cfg *coord.Config) *backend {
 			b.servers = append(b.servers, (p.Client.Index+i)%n+1)
 		}
 	}
+	if cfg.SASL != nil {
+		b.identities = append(b.identities, tree.Identity{Scheme: "sasl", ID: cfg.SASL.Identity()})
+	}
 	for _, c := range cfg.Credentials {
 		if id := (tree.Identity{Scheme: "digest", ID: coord.DigestACL(0, c.User, c.Password()).ID}); !slices.Contains(b.identities, id) {
 			b.identities = append(b.identities, id)

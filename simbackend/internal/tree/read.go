@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -112,4 +113,57 @@ func (t *Tree) Has(path string) bool { return t.nodes[path] != nil }
 func (t *Tree) Readable(zxid int64, identities []Identity, path string) bool {
 	n := t.asOf(zxid, cmp.Or(path, "/"))
 	return n == nil || Permits(n.acl, coord.PermRead, identities)
+}
+
+// CountBelow counts the nodes below path as of zxid.
+func (t *Tree) CountBelow(zxid int64, path string) (count int) {
+	prefix := strings.TrimSuffix(path, "/") + "/"
+	t.eachAsOf(zxid, func(path string, _ *node) {
+		if path != prefix && strings.HasPrefix(path, prefix) {
+			count++
+		}
+	})
+	return count
+}
+
+// EphemeralsAsOf is [Tree.Ephemerals] as of zxid.
+func (t *Tree) EphemeralsAsOf(zxid, session int64) (paths []string) {
+	t.eachAsOf(zxid, func(path string, n *node) {
+		if n.owner == session {
+			paths = append(paths, path)
+		}
+	})
+	slices.Sort(paths)
+	return paths
+}
+
+// A Census counts what a tree holds.
+type Census struct{ Nodes, Ephemerals, Bytes int }
+
+// Census counts as of zxid. The bytes are those of paths and data.
+func (t *Tree) Census(zxid int64) (c Census) {
+	t.eachAsOf(zxid, func(path string, n *node) {
+		c.Nodes++
+		c.Bytes += len(path) + len(n.data)
+		if n.owner != 0 {
+			c.Ephemerals++
+		}
+	})
+	return c
+}
+
+// eachAsOf visits the nodes as of zxid, in no order.
+func (t *Tree) eachAsOf(zxid int64, visit func(string, *node)) {
+	changed := map[string]bool{}
+	for _, c := range t.Since(zxid) {
+		if !changed[c.Path] && c.Event != coord.EventCreated {
+			visit(c.Path, &c.before)
+		}
+		changed[c.Path] = true
+	}
+	for path, n := range t.nodes {
+		if !changed[path] {
+			visit(path, n)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 )
 
 type settings struct {
-	listen                       string
+	listen, control, version     string
 	servers                      int
 	tick, minTimeout, maxTimeout time.Duration
 	calm                         time.Duration // zero for no faults
@@ -24,6 +25,8 @@ func (s *settings) flags() *flag.FlagSet {
 	f := flag.NewFlagSet("zksim", flag.ContinueOnError)
 	f.StringVar(&s.listen, "listen", "127.0.0.1:2181",
 		"the first server's `host:port`, and the others take the next ports; or one for each, with commas.\nPort 0 picks a free one")
+	f.StringVar(&s.control, "control", "", "serve a JSON API for faults on demand at this `host:port` (default none)")
+	f.StringVar(&s.version, "zookeeper", "3.8.0", "the `release` to play: 3.8.0 or 3.9.3")
 	f.IntVar(&s.servers, "servers", 1, "the `number` of servers")
 	f.DurationVar(&s.tick, "tick", 2*time.Second, "ZooKeeper's tickTime")
 	f.DurationVar(&s.minTimeout, "min-session-timeout", 0, "the shortest session timeout to grant (default 2 ticks)")
@@ -54,26 +57,24 @@ func parse(args []string) (s settings, err error) {
 		return s, fmt.Errorf("%q is not a flag; give an address with -listen", f.Arg(0))
 	case s.calm != 0 && (s.calm < time.Millisecond || s.calm > 24*time.Hour):
 		return s, fmt.Errorf("-faults is %v, and must be from 1ms to 24h", s.calm)
+	case s.calm != 0 && s.control != "":
+		return s, errors.New("-faults would heal what -control orders; give one of them")
 	case seeded && s.calm == 0:
 		return s, errors.New("-seed chooses faults, and there are none without -faults")
 	}
 	return s, nil
 }
 
-// addresses returns one for each server. An address without a host is on
-// loopback, so that only naming another interface exposes the servers.
+// addresses returns one for each server.
 func (s settings) addresses() (addrs []string, err error) {
 	given := strings.Split(s.listen, ",")
 	if len(given) != 1 && len(given) != s.servers {
 		return nil, fmt.Errorf("-listen has %d addresses, but -servers is %d", len(given), s.servers)
 	}
 	for i := range s.servers {
-		host, digits, err := net.SplitHostPort(strings.TrimSpace(given[i%len(given)]))
+		host, digits, err := splitAddress(given[i%len(given)])
 		if err != nil {
 			return nil, fmt.Errorf("-listen %q is not host:port: %w", s.listen, err)
-		}
-		if host == "" {
-			host = "127.0.0.1"
 		}
 		port, err := strconv.ParseUint(digits, 10, 16)
 		if port != 0 && len(given) == 1 {
@@ -85,4 +86,11 @@ func (s settings) addresses() (addrs []string, err error) {
 		addrs = append(addrs, net.JoinHostPort(host, strconv.FormatUint(port, 10)))
 	}
 	return addrs, nil
+}
+
+// splitAddress puts an address without a host on loopback, so that only naming
+// another interface exposes anything.
+func splitAddress(address string) (host, port string, err error) {
+	host, port, err = net.SplitHostPort(strings.TrimSpace(address))
+	return cmp.Or(host, "127.0.0.1"), port, err
 }

@@ -3,9 +3,10 @@
 //
 //	zksim -listen 127.0.0.1:2181
 //	zksim -servers 3 -tick 100ms -faults 2s -seed 7
+//	zksim -servers 3 -control 127.0.0.1:8181
 //
 // Its first line of output comes once it is ready, and ends with the connect
-// string. Each later line is a fault. Run zksim -help for the flags.
+// string. Each later line is a random fault. Run zksim -help for the flags.
 package main
 
 import (
@@ -46,7 +47,8 @@ func main() {
 func serve(ctx context.Context, s settings, out io.Writer) (err error) {
 	ensemble, err := simbackend.New(
 		simbackend.WithServers(s.servers), simbackend.WithTick(s.tick),
-		simbackend.WithSessionTimeoutLimits(s.minTimeout, s.maxTimeout), simbackend.WithSeed(s.seed))
+		simbackend.WithSessionTimeoutLimits(s.minTimeout, s.maxTimeout), simbackend.WithSeed(s.seed),
+		simbackend.WithVersion(s.version))
 	if err != nil {
 		return err
 	}
@@ -61,7 +63,17 @@ func serve(ctx context.Context, s settings, out io.Writer) (err error) {
 	if addrs, err = server.Listen("", addrs...); err != nil {
 		return err
 	}
-	fmt.Fprintln(out, "zksim keeps nothing on disk; serving on", strings.Join(addrs, ","))
+	ready := "zksim keeps nothing on disk;"
+	if s.control != "" {
+		c := &control{ensemble: ensemble, server: server, addrs: addrs, clients: map[string]*client{}}
+		address, stop, err := c.listen(s.control)
+		if err != nil {
+			return fmt.Errorf("-control %q: %w", s.control, err)
+		}
+		defer stop()
+		ready += " control at http://" + address + " and"
+	}
+	fmt.Fprintln(out, ready, "serving on", strings.Join(addrs, ","))
 	if s.calm > 0 {
 		return injectFaults(ctx, ensemble, s, out)
 	}

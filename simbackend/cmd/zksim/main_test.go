@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -54,8 +55,8 @@ func command(tb testing.TB, args ...string) *exec.Cmd {
 // A process is a zksim that is ready.
 type process struct {
 	*exec.Cmd
-	addrs string
-	out   *bufio.Scanner
+	addrs, control string
+	out            *bufio.Scanner
 }
 
 func launch(tb testing.TB, cmd *exec.Cmd) process {
@@ -66,9 +67,9 @@ func launch(tb testing.TB, cmd *exec.Cmd) process {
 	tb.Cleanup(func() { _ = cmd.Wait() }) // Its context has killed it, if need be.
 	p := process{Cmd: cmd, out: bufio.NewScanner(out)}
 	require.True(tb, p.out.Scan())
-	var ready bool
-	p.addrs, ready = strings.CutPrefix(p.out.Text(), "zksim keeps nothing on disk; serving on ")
-	require.True(tb, ready, p.out.Text())
+	ready := regexp.MustCompile(`^zksim keeps nothing on disk; (?:control at (\S+) and )?serving on (\S+)$`).FindStringSubmatch(p.out.Text())
+	require.NotNil(tb, ready, p.out.Text())
+	p.control, p.addrs = ready[1], ready[2]
 	return p
 }
 
@@ -201,6 +202,9 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"-servers 0":                       "Servers is 0",
 		"-min-session-timeout 1h":          "MinSessionTimeout (1h0m0s) is above MaxSessionTimeout (40s)",
 		"-faults -1s":                      "-faults is -1s",
+		"-zookeeper 3.4":                   `Version is "3.4"`,
+		"-control 8181":                    `-control "8181": it is not host:port`,
+		"-control :0 -faults 1s":           "give one of them",
 		"-seed 3":                          "none without -faults",
 		"-listen 0":                        `-listen "0" is not host:port`,
 		"-listen " + taken.Addr().String(): taken.Addr().String(),

@@ -14,19 +14,23 @@ import org.apache.curator.framework.recipes.cache.CuratorCacheListener;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.retry.RetryOneTime;
 
-/** Reads "lock path sessions cycles" or "load path nodes", and answers with the nanoseconds that it took. */
+/** Reads "lock server path sessions cycles" or "load server path nodes", and answers with the nanoseconds that it took. */
 public class Curator {
     static final List<CuratorFramework> clients = new ArrayList<>();
     static final ExecutorService threads = Executors.newCachedThreadPool();
     static String address;
 
     public static void main(String[] args) {
-        address = args[0];
         try (BufferedReader in = new BufferedReader(new InputStreamReader(System.in))) {
             for (String line; (line = in.readLine()) != null; ) {
                 String[] words = line.split(" ");
-                int n = Integer.parseInt(words[2]);
-                System.out.println(words[0].equals("load") ? load(words[1], n) : lock(words[1], n, Integer.parseInt(words[3])));
+                if (!words[1].equals(address)) {
+                    clients.forEach(CuratorFramework::close);
+                    clients.clear();
+                    address = words[1];
+                }
+                int n = Integer.parseInt(words[3]);
+                System.out.println(words[0].equals("load") ? load(words[2], n) : lock(words[2], n, Integer.parseInt(words[4])));
             }
         } catch (Exception e) {
             e.printStackTrace();

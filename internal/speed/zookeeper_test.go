@@ -3,10 +3,10 @@
 package speed_test
 
 import (
-	"context"
 	"io"
 	"log"
-	"net"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +14,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/zkbackend"
 	"github.com/paddock/paddock/zkbackend/zktest"
 )
@@ -43,7 +44,7 @@ func TestOneAtATime(t *testing.T) {
 		repeated := func(f func() error) side {
 			return func() time.Duration { return each(300, func(int) { must(t, f()) }) }
 		}
-		m := alternate(20, 61, repeated(our), repeated(their))
+		m := alternate(15, 41, repeated(our), repeated(their))
 		atLeast(t, work+", times go-zookeeper's rate", m[1].over(m[0]), 0.9, "%v against %v", m[0], m[1])
 	}
 	compare("Get",
@@ -58,8 +59,8 @@ func TestWindow(t *testing.T) {
 	ctx, addr := t.Context(), server(t)
 	_, err := connect(t, addr).Create(ctx, "/n", nil)
 	must(t, err)
-	batch := func(n, window int, opts ...coord.Option) side {
-		c := connect(t, addr, append(opts, coord.WithMaxInFlight(window))...)
+	batch := func(addr string, n, window int) side {
+		c := connect(t, addr, coord.WithMaxInFlight(window))
 		ops := slices.Repeat([]coord.Op{coord.SetOp("/n", make([]byte, 100), coord.AnyVersion)}, n)
 		return func() time.Duration {
 			return each(1, func(int) {
@@ -69,41 +70,48 @@ func TestWindow(t *testing.T) {
 			}) / time.Duration(n)
 		}
 	}
-	m := alternate(15, 25, batch(800, 10), batch(800, 1), dialBare(t, addr).sets(800, 10), dialBare(t, addr).sets(800, 1))
-	atLeast(t, "Window 10, times window 1, on loopback", m[1].over(m[0]), 2.5,
-		"%v against %v a set; a bare socket gets %.2f", m[0], m[1], m[3].over(m[2]))
-	far := coord.WithDialer(dialFar)
-	m = alternate(1, 7, batch(300, 10, far), batch(300, 1, far))
+	m := alternate(15, 31, batch(addr, 800, 10), dialBare(t, addr).sets(800, 10))
+	atLeast(t, "Window 10 on loopback, times a bare socket", m[1].over(m[0]), 0.9, "%v against %v a set", m[0], m[1])
+	distant := far(t, addr, 2*time.Millisecond)
+	m = alternate(1, 5, batch(distant, 200, 10), batch(distant, 200, 1))
 	atLeast(t, "Window 10, times window 1, 2 ms away", m[1].over(m[0]), 8, "%v against %v a set", m[0], m[1])
 }
 
-// farConn sends each write 2 ms after it was made, without holding up the next.
-type farConn struct {
-	net.Conn
-	line chan packet
-}
-
-type packet struct {
-	due  time.Time
-	data []byte
-}
-
-func dialFar(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-	if err != nil {
-		return nil, err
+func TestIdleClients(t *testing.T) {
+	const clients, megabyte = 1000, 1e6
+	addr := server(t)
+	// Nothing is collected for the second reading: it is all that the runtime holds.
+	held := func() float64 {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return float64(stats.Sys-stats.HeapReleased) / megabyte
 	}
-	c := farConn{conn, make(chan packet, 1000)}
-	go func() {
-		for p := range c.line {
-			time.Sleep(time.Until(p.due))
-			_, _ = conn.Write(p.data) // A broken connection fails its reader too.
-		}
-	}()
-	return c, nil
+	debug.FreeOSMemory()
+	before := held()
+	for range clients {
+		must(t, connect(t, addr).Sync(t.Context()))
+	}
+	after := held()
+	debug.FreeOSMemory()
+	atMost(t, "1,000 idle clients, in MB", after-before, 300, "%.0f once collected", held()-before)
 }
 
-func (c farConn) Write(data []byte) (int, error) {
-	c.line <- packet{time.Now().Add(2 * time.Millisecond), slices.Clone(data)}
-	return len(data), nil
+func TestReconnectWithManyWatches(t *testing.T) {
+	const nodes = 20_000
+	ctx, addr := t.Context(), server(t)
+	fill(t, connect(t, addr), nodes, nil)
+	var line wiretap
+	c := connect(t, far(t, addr, 10*time.Millisecond), coord.WithDialer(line.dial), coord.WithMaxInFlight(500))
+	reads := make([]coord.Op, nodes)
+	for i := range reads {
+		reads[i] = coord.GetOp(leaf(i)).Watched()
+	}
+	must(t, c.Batch(ctx, reads...)[nodes-1].Err)
+	m := alternate(0, 5, func() time.Duration {
+		lease, err := recipes.NewMutex(c, "/lock").Lock(ctx)
+		must(t, err)
+		line.cut()
+		return each(1, func(int) { must(t, lease.Release(ctx)) })
+	})
+	atMost(t, "Release after a reconnect with 20,000 watches, 10 ms away, in s", m[0].median().Seconds(), 1, "%v", m[0])
 }

@@ -5,12 +5,14 @@ package speed_test
 import (
 	"bufio"
 	"encoding/binary"
-	"io"
+	"math"
 	"net"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/internal/zkproto"
 )
 
 // A bare client is one goroutine on a socket, with no library and no checks.
@@ -19,6 +21,8 @@ type bare struct {
 	t     *testing.T
 	io    *bufio.ReadWriter
 	reply []byte
+	// relayed, if set, brings the replies from a goroutine that reads them.
+	relayed chan []byte
 }
 
 func dialBare(t *testing.T, addr string) *bare {
@@ -49,16 +53,34 @@ func frame(fields ...any) []byte {
 func (b *bare) write(frame []byte) { _, _ = b.io.Write(frame) } // Flush reports the error.
 
 func (b *bare) read() []byte {
+	if b.relayed != nil {
+		must(b.t, b.io.Flush())
+		return <-b.relayed
+	}
 	if b.io.Reader.Buffered() == 0 {
 		must(b.t, b.io.Flush())
 	}
-	var size [4]byte
-	_, err := io.ReadFull(b.io, size[:])
+	var err error
+	b.reply, err = zkproto.ReadFrame(b.io, b.reply, math.MaxInt32)
 	must(b.t, err)
-	b.reply = append(b.reply[:0], make([]byte, binary.BigEndian.Uint32(size[:]))...)
-	_, err = io.ReadFull(b.io, b.reply)
-	must(b.t, err)
-	return b.reply
+	return b.reply[zkproto.WordSize:]
+}
+
+// withReader leaves the reading to a goroutine, as any client must that is to
+// hear of a watch while its caller is busy.
+func (b *bare) withReader() *bare {
+	b.relayed = make(chan []byte, 100)
+	go func() {
+		defer close(b.relayed)
+		for {
+			reply, err := zkproto.ReadFrame(b.io.Reader, nil, math.MaxInt32)
+			if err != nil {
+				return
+			}
+			b.relayed <- reply[zkproto.WordSize:]
+		}
+	}()
+	return b
 }
 
 // answer returns the body of a reply that must be a success.
@@ -88,7 +110,7 @@ func (b *bare) sets(n, window int) side {
 // lockCycle makes the requests of an uncontended Mutex.
 func (b *bare) lockCycle() error {
 	const ephemeralSequential, allPermissions = 3, 31
-	b.write(frame(xid, opCreate, "/bare/lock-", "", 1, allPermissions, "world", "anyone", ephemeralSequential))
+	b.write(frame(xid, opCreate, "/bare/_c_00000000-0000-0000-0000-000000000000-lock-", "", 1, allPermissions, "world", "anyone", ephemeralSequential))
 	b.write(frame(xid, opChildren, "/bare", 0)) // The first byte of the 0 declines a watch.
 	path := string(b.answer()[4:])
 	b.answer()

@@ -26,8 +26,8 @@ type History interface {
 type Verdict uint8
 
 const (
-	// Unknown means that the check timed out, that the history is empty, or
-	// that the model or the recording is broken. It is not a pass.
+	// Unknown means that the check ran out of time or memory, that the history is
+	// empty, or that the model or the recording is broken. It is not a pass.
 	Unknown Verdict = iota
 	// OK means that some order of the operations explains every answer.
 	OK
@@ -49,6 +49,8 @@ func (v Verdict) String() string {
 var (
 	ErrTimeout = search.ErrTimeout
 	ErrEmpty   = search.ErrEmpty
+	// ErrMemory means that the live heap grew by 512 MiB during the check.
+	ErrMemory = search.ErrMemory
 )
 
 var errUnchecked = errors.New("no history was checked")
@@ -101,7 +103,7 @@ func judge(model string, p problem, misuse error, timeout time.Duration) Result 
 
 // Err is nil only for [OK]. For [Illegal] it names the operation that cannot
 // be explained, in the same words for the same history. For [Unknown] it
-// gives the reason, which may be [ErrTimeout] or [ErrEmpty].
+// gives the reason, which may be [ErrTimeout], [ErrMemory] or [ErrEmpty].
 func (r Result) Err() error {
 	rep := r.report
 	switch {

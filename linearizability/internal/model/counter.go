@@ -26,19 +26,9 @@ type CounterOp struct {
 
 // Counter specifies a counter.
 func Counter(ops []search.Op[CounterOp], initial int64) search.Spec[int64, CounterOp] {
-	var doubted map[int64]int
 	for i := range ops {
-		switch op := &ops[i]; {
-		case op.Body.Kind == Count:
+		if op := &ops[i]; op.Body.Kind == Count {
 			op.Role = readRole(op.Role, op.Body.Stale)
-		case op.Role == search.Maybe:
-			// Equal adds in doubt can trade places, so one order of them will do.
-			if j, ok := doubted[op.Body.Delta]; ok {
-				op.After = []int{j}
-			} else if doubted == nil {
-				doubted = map[int64]int{}
-			}
-			doubted[op.Body.Delta] = i
 		}
 	}
 	return search.Spec[int64, CounterOp]{
@@ -47,7 +37,43 @@ func Counter(ops []search.Op[CounterOp], initial int64) search.Spec[int64, Count
 		Equal: equal[int64],
 		State: func(n int64, _ *search.Op[CounterOp]) string { return strconv.FormatInt(n, 10) },
 		Op:    describeCounter,
+
+		Shortcuts: func() search.Shortcuts[int64] { return counterShortcuts(ops) },
 	}
+}
+
+func counterShortcuts(ops []search.Op[CounterOp]) search.Shortcuts[int64] {
+	var levels needs
+	doubted := map[int64]int{} // Equal adds in doubt can trade places.
+	falls := false
+	for i := range ops {
+		b := &ops[i].Body
+		falls = falls || (b.Delta < 0 && ops[i].Role != search.Ignored)
+		switch {
+		case ops[i].Role == search.Maybe:
+			doubted[b.Delta] = i + 1
+		case ops[i].Answered() && b.Kind == Reserve:
+			levels = append(levels, need{b.Answer - 1, i})
+		case ops[i].Answered():
+			levels = append(levels, need{b.Answer - b.Delta, i})
+		}
+	}
+	levels.sort()
+	s := search.Shortcuts[int64]{
+		Reads: func(i int) bool { return ops[i].Body.Kind == Count },
+		Class: func(i int) int {
+			if ops[i].Role != search.Maybe {
+				return 0
+			}
+			return doubted[ops[i].Body.Delta]
+		},
+	}
+	if !falls {
+		s.Strands = func(_ int, from, to int64, done func(int) bool) int {
+			return levels.missed(func(n int64) bool { return n < from }, func(n int64) bool { return n < to }, done)
+		}
+	}
+	return s
 }
 
 func stepCounter(n int64, op *search.Op[CounterOp]) ([]int64, string) {

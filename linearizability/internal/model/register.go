@@ -56,6 +56,8 @@ func Register[V comparable](ops []search.Op[RegisterOp[V]], initial V) search.Sp
 		Equal: equal[Cell[V]],
 		State: Cell[V].describe,
 		Op:    describeRegister[V],
+
+		Shortcuts: func() search.Shortcuts[Cell[V]] { return registerShortcuts(ops, initial) },
 	}
 }
 

@@ -10,8 +10,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/anishathalye/porcupine"
-
 	"github.com/paddock/paddock/coord"
 )
 
@@ -19,56 +17,60 @@ import (
 // same timeout, found illegal.
 func (p *Problem[S, X]) Explain(timeout time.Duration) string {
 	var text string
-	err := guarded(func(g *guard) {
-		model := p.model(g)
-		for _, part := range p.partition(p.operations(false)) {
-			// Keeping partial orders slows the search down.
-			verdict, info := porcupine.CheckOperationsVerbose(model, part, 4*timeout)
-			if verdict == porcupine.Illegal {
-				text = p.explain(part, longest(info))
-				return
-			}
-		}
-	})
-	switch {
-	case err != nil:
+	if err := within(4*timeout, func(g *guard) { text = p.retrace(g, p.stuck).explain() }); err != nil {
 		return "\n  no explanation: " + err.Error()
-	case text == "":
-		return "\n  no explanation: a second search did not reach the same verdict in time"
 	}
 	return text
 }
 
-// longest picks the longest legal order. Porcupine lists them in map order.
-func longest(info porcupine.LinearizationInfo) []int {
-	var best []int
-	for _, ids := range info.PartialLinearizations()[0] {
-		if cmp.Or(cmp.Compare(len(best), len(ids)), slices.Compare(ids, best)) < 0 {
-			best = ids
-		}
+// retrace searches an illegal part again with no shortcuts, if that is easy.
+// Shortcuts stop before the operation at fault, where the states say less.
+func (p *Problem[S, X]) retrace(g *guard, quick *walk[S, X]) *walk[S, X] {
+	done := make([]bool, len(p.ops))
+	if w := p.walk(g, quick.part, done, false, true); w.verdict == illegal {
+		return w
 	}
-	return best
+	return &walk[S, X]{Problem: p, part: quick.part, quick: true, done: done, longest: quick.longest}
 }
 
-func (p *Problem[S, X]) explain(part []porcupine.Operation, legal []int) string {
-	ws := p.start()
-	placed := make([]bool, len(part))
-	for _, id := range legal {
-		ws, placed[id] = p.step(ws, part[id].Input.(int)), true
-	}
+// blame returns the operation that ends the longest order, which leads to ws.
+func (w *walk[S, X]) blame(ws worlds[S]) (stuck int, why string) {
 	// Of what is left, the first to return is the one that could not wait.
-	first := -1
-	for id, op := range part {
-		if !placed[id] && (first < 0 || op.Return < part[first].Return) {
-			first = id
+	stuck = -1
+	for _, i := range w.part {
+		if !w.done[i] && (stuck < 0 || w.returnOf(i) < w.returnOf(stuck)) {
+			stuck = i
 		}
 	}
-	stuck := part[first].Input.(int)
+	for _, i := range w.part {
+		if !w.quick || w.callOf(i) > w.returnOf(stuck) {
+			break
+		}
+		if w.done[i] || w.ops[i].Role != Atomic {
+			continue
+		}
+		next, _ := w.spec.Step(ws[0].state, &w.ops[i])
+		for _, s := range next {
+			// One that overlaps this point could have been explained instead of i.
+			if j := w.stranded(ws[0], i, s); j >= 0 && w.callOf(j) > w.returnOf(stuck) {
+				return j, "no state can fit it after " + w.describe(i)
+			}
+		}
+	}
+	return stuck, w.why(ws, stuck)
+}
+
+func (w *walk[S, X]) explain() string {
+	p, legal, ws := w.Problem, w.longest, w.start()
+	for _, i := range legal {
+		ws, w.done[i] = p.step(ws, i, nil), true
+	}
+	stuck, why := w.blame(ws)
 
 	var b strings.Builder
 	row := func(label, text string) { fmt.Fprintf(&b, "\n  %-15s %s", label, text) }
 	row("cannot explain:", p.describe(stuck))
-	if why := p.why(ws, stuck); why != "" {
+	if why != "" {
 		row("because:", Line(why))
 	}
 	row("state:", strings.Join(p.states(ws, &p.ops[stuck]), ", or "))
@@ -78,8 +80,8 @@ func (p *Problem[S, X]) explain(part []porcupine.Operation, legal []int) string 
 		row(label, fmt.Sprintf("(%d earlier)", hidden))
 		label, legal = "", legal[hidden:]
 	}
-	for _, id := range legal {
-		row(label, p.describe(part[id].Input.(int)))
+	for _, i := range legal {
+		row(label, p.describe(i))
 		label = ""
 	}
 	if p.spec.Later != nil {

@@ -1,27 +1,40 @@
 package search
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 	"sync"
+	"time"
 )
 
-// A guard stands between Porcupine's goroutines and a user's functions, where
-// a panic would end the process and a t.FailNow would hang the check.
+// A guard stands between the search and a user's functions, where a panic would
+// end the process and a t.FailNow would hang the check. It also ends a search
+// that runs out of time or memory.
 type guard struct {
 	once   sync.Once
 	broken chan struct{}
 	err    error
+
+	work int    // since the heap was last looked at
+	heap uint64 // at the first look
 }
 
 // Try runs a user's function, and returns its panic as an error.
 func Try(f func()) error { return guarded(func(*guard) { f() }) }
 
 // guarded runs f and returns the first mishap in it or in any call of run.
-func guarded(f func(*guard)) error {
+func guarded(f func(*guard)) error { return within(0, f) }
+
+// within is guarded with a time limit, unless that is 0.
+func within(timeout time.Duration, f func(*guard)) error {
 	g := &guard{broken: make(chan struct{})}
+	if timeout > 0 {
+		defer time.AfterFunc(timeout, func() { g.fail(fmt.Errorf("%w after %v", ErrTimeout, timeout)) }).Stop()
+	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -58,6 +71,23 @@ func (g *guard) run(f func()) {
 	}()
 	f()
 	returned = true
+}
+
+// memoryLimit is by how much the live heap may grow during a search. The states
+// are the user's, so only the collector knows their size.
+var memoryLimit uint64 = 512 << 20
+
+// spend counts steps of the search, and now and then looks at the heap.
+func (g *guard) spend(steps int) {
+	if g.work += steps; g.work < 256 {
+		return
+	}
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := max(sample[0].Value.Uint64(), 1)
+	if g.work, g.heap = 0, min(cmp.Or(g.heap, live), live); live-g.heap > memoryLimit {
+		g.fail(fmt.Errorf("%w of %d MiB", ErrMemory, memoryLimit>>20))
+	}
 }
 
 func (g *guard) fail(err error) {

@@ -52,31 +52,52 @@ func newOrder[X any](ops []Op[X]) order {
 	return o
 }
 
-// A bitset is a set of operations, and is never modified.
-type bitset []uint64
+// An opSet is a set of operations, and is never modified. It holds where each
+// run of members starts and ends, so it stays short however long the history is.
+type opSet []int32
 
-func (b bitset) has(i int) bool { return b[i/64]&(1<<(i%64)) != 0 }
-
-func (b bitset) with(i int) bitset {
-	b = slices.Clone(b)
-	b[i/64] |= 1 << (i % 64)
-	return b
+// rank counts the bounds up to i, which makes it odd for a member.
+func (s opSet) rank(i int) int {
+	n, _ := slices.BinarySearch(s, int32(i+1))
+	return n
 }
 
-func (b bitset) hasAll(is []int) bool {
+func (s opSet) has(i int) bool { return s.rank(i)%2 == 1 }
+
+// with adds the operations from start up to end, none of which is a member.
+func (s opSet) with(start, end int) opSet {
+	k := s.rank(start)
+	before, added, after := s[:k], opSet{int32(start), int32(end)}, s[k:]
+	if k > 0 && s[k-1] == added[0] {
+		before, added = before[:k-1], added[1:]
+	}
+	if len(after) > 0 && after[0] == int32(end) {
+		added, after = added[:len(added)-1], after[1:]
+	}
+	return slices.Concat(before, added, after)
+}
+
+func (s opSet) hasAll(is []int) bool {
 	for _, i := range is {
-		if !b.has(i) {
+		if !s.has(i) {
 			return false
 		}
 	}
 	return true
 }
 
-func (b bitset) covers(c bitset) bool {
-	for i := range b {
-		if c[i]&^b[i] != 0 {
+func (s opSet) covers(t opSet) bool {
+	for i := 0; i < len(t); i += 2 {
+		if k := s.rank(int(t[i])); k%2 == 0 || s[k] < t[i+1] {
 			return false
 		}
 	}
 	return true
+}
+
+func (s opSet) hash() (h uint64) {
+	for _, bound := range s {
+		h = (h + uint64(bound) + 1) * 0x9e3779b97f4a7c15
+	}
+	return h
 }

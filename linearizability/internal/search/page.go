@@ -12,31 +12,28 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-// pageTimeout bounds the search behind a page, which then shows how far it got.
+// pageTimeout bounds the search behind a page, which otherwise shows no order.
 const pageTimeout = 10 * time.Second
 
 // WriteHTML writes Porcupine's page under heading. Unless decided, the
 // specification is known to be slow or broken, and no order is looked for.
 func (p *Problem[S, X]) WriteHTML(w io.Writer, heading string, decided bool) error {
+	orders := p.orders(decided)
 	var page bytes.Buffer
 	var err error
 	broken := guarded(func(g *guard) {
-		model := p.model(g)
-		if !decided {
-			model = porcupine.Model{
-				Init: func() any { return nil },
-				Step: func(_, _, _ any) (bool, any) { return false, nil },
-			}
-		}
+		model := p.replay(g, orders)
 		// The page shows operations and annotations as text, but states as HTML.
 		model.DescribeOperation = func(input, _ any) string { return p.describe(input.(int)) }
 		model.DescribeState = func(state any) string {
-			return html.EscapeString(strings.Join(p.states(state.(worlds[S]), nil), ", or "))
+			return html.EscapeString(strings.Join(p.states(state.(replayed[S]).worlds, nil), ", or "))
 		}
 		lanes := p.lanes()
-		ops := p.operations(true)
-		for i := range ops {
-			ops[i].ClientId = lanes[ops[i].Input.(int)]
+		var ops []porcupine.Operation // An input is an index into p.ops.
+		for i := range p.ops {
+			if call, ret := p.ops[i].span(true); p.ops[i].Role != Ignored {
+				ops = append(ops, porcupine.Operation{ClientId: lanes[i], Input: i, Call: call, Return: ret})
+			}
 		}
 		_, info := porcupine.CheckOperationsVerbose(model, ops, pageTimeout)
 		info.AddAnnotations(p.annotations(lanes))
@@ -54,6 +51,73 @@ func (p *Problem[S, X]) WriteHTML(w io.Writer, heading string, decided bool) err
 	verdict := style + `<pre id="verdict">` + html.EscapeString(heading) + "</pre>"
 	_, err = w.Write(bytes.Replace(page.Bytes(), []byte(canvas), []byte(verdict+canvas), 1))
 	return err
+}
+
+// A turn is the place of an operation in the longest order of its part. The
+// number counts from 1, and is 0 if the order ends without it.
+type turn struct{ part, number int }
+
+// orders returns the turn of each operation, or nil if there is no order to show.
+func (p *Problem[S, X]) orders(decided bool) []turn {
+	turns := make([]turn, len(p.ops))
+	if !decided || within(pageTimeout, func(g *guard) {
+		done := make([]bool, len(p.ops))
+		for n, part := range p.parts() {
+			w := p.stuck
+			if w != nil && w.part[0] == part[0] {
+				w = p.retrace(g, w)
+			} else {
+				w = p.walk(g, part, done, true, p.stuck != nil)
+			}
+			for _, i := range part {
+				turns[i].part = n
+			}
+			for k, i := range w.longest {
+				turns[i].number = k + 1
+			}
+		}
+	}) != nil {
+		return nil
+	}
+	return turns
+}
+
+type replayed[S any] struct {
+	worlds worlds[S]
+	steps  int
+}
+
+// replay is a model that leads Porcupine along orders that are known.
+func (p *Problem[S, X]) replay(g *guard, turns []turn) porcupine.Model {
+	if turns == nil {
+		return porcupine.Model{Init: func() any { return nil }, Step: func(_, _, _ any) (bool, any) { return false, nil }}
+	}
+	return porcupine.Model{
+		Init: func() any {
+			var first replayed[S]
+			g.run(func() { first.worlds = p.start() })
+			return first
+		},
+		Step: func(state, input, _ any) (bool, any) {
+			from, i := state.(replayed[S]), input.(int)
+			to := replayed[S]{steps: from.steps + 1}
+			if turns[i].number == to.steps {
+				g.run(func() { to.worlds = p.step(from.worlds, i, nil) })
+			}
+			return len(to.worlds) > 0, to
+		},
+		Equal: func(a, b any) bool { return a.(replayed[S]).steps == b.(replayed[S]).steps },
+		Partition: func(all []porcupine.Operation) (parts [][]porcupine.Operation) {
+			for _, op := range all {
+				n := turns[op.Input.(int)].part
+				if n == len(parts) { // They are numbered in order of appearance.
+					parts = append(parts, nil)
+				}
+				parts[n] = append(parts[n], op)
+			}
+			return parts
+		},
+	}
 }
 
 // lanes gives each client as many rows as it has operations at once.

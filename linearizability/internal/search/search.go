@@ -1,14 +1,14 @@
-// Package search is the one adapter to Porcupine. To a typed specification it
-// adds unknown outcomes, stale reads and order between a client's operations.
+// Package search looks for an order of a history's operations that a typed
+// specification allows, given unknown outcomes, stale reads and order between a
+// client's operations. It is also the one adapter to Porcupine, which draws the page.
 package search
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"math"
+	"slices"
 	"time"
-
-	"github.com/anishathalye/porcupine"
 )
 
 // Tick is the distance between stamps, which leaves room for moments just
@@ -66,6 +66,8 @@ type Spec[S, X any] struct {
 	Equal func(a, b S) bool
 	// Hash, if set, is the same for equal states.
 	Hash func(S) uint64
+	// Shortcuts, if set, is called once before the search. It may call a user's functions.
+	Shortcuts func() Shortcuts[S]
 	// Later, if set, returns the operations still to come that rule op out.
 	Later func(S, *Op[X]) []int
 	// Why, if set, gives the reason instead, where that is costly to put in words.
@@ -79,19 +81,37 @@ type Spec[S, X any] struct {
 	Op func(*Op[X]) (request, answer string)
 }
 
+// Shortcuts spare the search orders that cannot change the verdict. Each may be
+// nil. Operations go by their index.
+type Shortcuts[S any] struct {
+	// Reads reports whether an answered operation changes nothing in any state,
+	// but for what it reveals. Such a one is placed as soon as it fits.
+	Reads func(op int) bool
+	// Class is the same, and not 0, for operations that can trade places. Of
+	// those, only the first to return is tried.
+	Class func(op int) int
+	// Strands returns an operation that is not done, and that nothing can explain
+	// once op has led from one state to the next; or -1.
+	Strands func(op int, from, to S, done func(int) bool) int
+}
+
 // The ways in which a check does not pass.
 var (
 	ErrIllegal = errors.New("history is not linearizable")
 	ErrTimeout = errors.New("check timed out")
+	ErrMemory  = errors.New("check reached its memory limit")
 	ErrEmpty   = errors.New("history is empty: no operation succeeded")
 )
 
 // A Problem is a history with its specification.
 type Problem[S, X any] struct {
-	spec  Spec[S, X]
-	ops   []Op[X]
-	notes []Note
-	order order
+	spec      Spec[S, X]
+	ops       []Op[X]
+	notes     []Note
+	order     order
+	shortcuts Shortcuts[S]
+	// stuck is how far Check got in the part that it found illegal.
+	stuck *walk[S, X]
 }
 
 // New takes ownership of ops, which are in the order of their calls.
@@ -118,31 +138,70 @@ func (p *Problem[S, X]) Check(timeout time.Duration) error {
 	if timeout < 0 {
 		return ErrTimeout
 	}
-	var verdict porcupine.CheckResult
-	err := guarded(func(g *guard) {
-		verdict = porcupine.CheckOperationsTimeout(p.model(g), p.operations(false), timeout)
+	var stuck *walk[S, X]
+	err := within(timeout, func(g *guard) {
+		if p.spec.Shortcuts != nil {
+			p.shortcuts = p.spec.Shortcuts()
+		}
+		stuck = p.firstIllegal(g)
 	})
-	switch {
-	case err != nil:
+	if err != nil || stuck == nil {
 		return err
-	case verdict == porcupine.Ok:
-		return nil
-	case verdict == porcupine.Illegal:
-		return ErrIllegal
 	}
-	return fmt.Errorf("%w after %v", ErrTimeout, timeout)
+	p.stuck = stuck
+	return ErrIllegal
 }
 
-// operations are what Porcupine orders; an input is an index into p.ops.
-func (p *Problem[S, X]) operations(forPage bool) []porcupine.Operation {
-	out := make([]porcupine.Operation, 0, len(p.ops))
-	for i := range p.ops {
-		if p.ops[i].Role != Ignored {
-			call, ret := p.ops[i].span(forPage)
-			out = append(out, porcupine.Operation{Input: i, Call: call, Return: ret})
+// firstIllegal gives every part a short try first, so that a hard one hides no
+// fault in the next.
+func (p *Problem[S, X]) firstIllegal(g *guard) *walk[S, X] {
+	parts, done := p.parts(), make([]bool, len(p.ops))
+	for _, brief := range []bool{len(parts) > 1, false} {
+		var hard [][]int
+		for _, part := range parts {
+			switch w := p.walk(g, part, done, true, brief); w.verdict {
+			case illegal:
+				return w
+			case undecided:
+				hard = append(hard, part)
+			}
 		}
+		parts = hard
 	}
-	return out
+	return nil
+}
+
+// parts returns the operations to be ordered, in independent parts, each by call.
+func (p *Problem[S, X]) parts() (parts [][]int) {
+	index := map[string]int{}
+	for i := range p.ops {
+		if p.ops[i].Role == Ignored {
+			continue
+		}
+		var key string
+		if p.spec.Key != nil {
+			key = p.spec.Key(&p.ops[i])
+		}
+		if _, ok := index[key]; !ok {
+			index[key] = len(parts)
+			parts = append(parts, nil)
+		}
+		parts[index[key]] = append(parts[index[key]], i)
+	}
+	for _, part := range parts {
+		slices.SortStableFunc(part, func(a, b int) int { return cmp.Compare(p.callOf(a), p.callOf(b)) })
+	}
+	return parts
+}
+
+func (p *Problem[S, X]) callOf(i int) int64 {
+	call, _ := p.ops[i].span(false)
+	return call
+}
+
+func (p *Problem[S, X]) returnOf(i int) int64 {
+	_, ret := p.ops[i].span(false)
+	return ret
 }
 
 func (op *Op[X]) span(forPage bool) (call, ret int64) {
@@ -155,55 +214,8 @@ func (op *Op[X]) span(forPage bool) (call, ret int64) {
 		return op.Call, op.Call + 1
 	case op.Role == Stale && !forPage:
 		// All that counts is whether it was explained by its return. As a
-		// point it spares Porcupine every order of overlapping reads.
+		// point it spares the search every order of overlapping reads.
 		return op.Return - 1, op.Return
 	}
 	return op.Call, op.Return
-}
-
-func (p *Problem[S, X]) model(g *guard) porcupine.Model {
-	m := porcupine.Model{
-		Init: func() (state any) {
-			g.run(func() { state = p.start() })
-			return state
-		},
-		Step: func(state, input, _ any) (bool, any) {
-			var next worlds[S]
-			g.run(func() { next = p.step(state.(worlds[S]), input.(int)) })
-			return len(next) > 0, next
-		},
-		Equal: func(a, b any) (same bool) {
-			g.run(func() { same = p.same(a.(worlds[S]), b.(worlds[S])) })
-			return same
-		},
-	}
-	if p.spec.Hash != nil {
-		m.Hash = func(state any) (sum uint64) {
-			for _, w := range state.(worlds[S]) {
-				sum += w.hash
-			}
-			return sum
-		}
-	}
-	if p.spec.Key != nil {
-		m.Partition = p.partition
-	}
-	return m
-}
-
-func (p *Problem[S, X]) partition(all []porcupine.Operation) [][]porcupine.Operation {
-	if p.spec.Key == nil {
-		return [][]porcupine.Operation{all}
-	}
-	var parts [][]porcupine.Operation
-	index := map[string]int{}
-	for _, op := range all {
-		key := p.spec.Key(&p.ops[op.Input.(int)])
-		if _, ok := index[key]; !ok {
-			index[key] = len(parts)
-			parts = append(parts, nil)
-		}
-		parts[index[key]] = append(parts[index[key]], op)
-	}
-	return parts
 }

@@ -10,30 +10,31 @@ import (
 // It keeps no past states for stale reads to look back at, since two orders of
 // the same writes would then never meet again. It looks ahead instead: each
 // read is ticked off by the first state that explains it, and at its return
-// Porcupine only asks whether that has happened.
+// the search only asks whether that has happened.
 type world[S any] struct {
 	state S
 	hash  uint64 // of state, once settled
-	done  bitset // operations placed so far; nil if the order is empty
+	done  opSet  // operations placed so far; nil if the order is empty
 	ready []int  // stale reads that wait for nothing but a fitting state
 
 	outdone bool // only within a gathering
 }
 
-// worlds is the state that Porcupine sees.
+// worlds is the state of the search.
 type worlds[S any] []world[S]
 
 func (p *Problem[S, X]) start() worlds[S] {
 	w := world[S]{state: p.spec.Init, ready: p.order.first}
 	if p.order.after != nil {
-		w.done = make(bitset, len(p.ops)/64+1)
+		w.done = opSet{}
 	}
 	var out gathering[S]
-	p.settle(&out, w)
+	p.settle(&out, w, nil)
 	return out.all()
 }
 
-func (p *Problem[S, X]) step(ws worlds[S], i int) worlds[S] {
+// step leaves out the worlds for which strands, if it is not nil, holds.
+func (p *Problem[S, X]) step(ws worlds[S], i int, strands strandsFunc[S]) worlds[S] {
 	op := &p.ops[i]
 	var out gathering[S]
 	for _, w := range ws {
@@ -48,10 +49,12 @@ func (p *Problem[S, X]) step(ws worlds[S], i int) worlds[S] {
 		}
 		next, _ := p.spec.Step(w.state, op)
 		for _, s := range next {
-			p.settle(&out, p.place(w, i, s))
+			if strands == nil || !strands(w, i, s) {
+				p.settle(&out, p.place(w, i, s), strands)
+			}
 		}
 		if op.Role == Maybe {
-			p.settle(&out, p.place(w, i, w.state))
+			p.settle(&out, p.place(w, i, w.state), strands)
 		}
 	}
 	return out.all()
@@ -62,7 +65,11 @@ func (p *Problem[S, X]) place(w world[S], i int, s S) world[S] {
 	if w.done == nil {
 		return world[S]{state: s}
 	}
-	next := world[S]{state: s, done: w.done.with(i)}
+	end := i + 1
+	for end < len(p.ops) && p.ops[end].Role == Ignored { // They would leave gaps in the set.
+		end++
+	}
+	next := world[S]{state: s, done: w.done.with(i, end)}
 	for _, r := range w.ready {
 		if r != i {
 			next.ready = append(next.ready, r)
@@ -78,7 +85,7 @@ func (p *Problem[S, X]) place(w world[S], i int, s S) world[S] {
 
 // settle adds w to out, once it has ticked off every read that it explains.
 // A read that reveals something may be about a later state, so it forks.
-func (p *Problem[S, X]) settle(out *gathering[S], w world[S]) {
+func (p *Problem[S, X]) settle(out *gathering[S], w world[S], strands strandsFunc[S]) {
 	var forks worlds[S]
 	for k := 0; k < len(w.ready); k++ {
 		r := w.ready[k]
@@ -88,7 +95,9 @@ func (p *Problem[S, X]) settle(out *gathering[S], w world[S]) {
 				w, forks, k = p.place(w, r, s), nil, -1
 				break
 			}
-			forks = append(forks, p.place(w, r, s))
+			if strands == nil || !strands(w, r, s) {
+				forks = append(forks, p.place(w, r, s))
+			}
 		}
 	}
 	if p.spec.Hash != nil {
@@ -96,7 +105,7 @@ func (p *Problem[S, X]) settle(out *gathering[S], w world[S]) {
 	}
 	if out.add(w, p.spec.Equal) {
 		for _, f := range forks {
-			p.settle(out, f)
+			p.settle(out, f, strands)
 		}
 	}
 }

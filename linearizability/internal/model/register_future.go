@@ -63,14 +63,14 @@ func (s stints) during(from, to int64) iter.Seq[int] {
 	}
 }
 
-// pending returns the first of those that is not done, or -1.
-func (s stints) pending(from, to int64, done func(int) bool) int {
+// pending counts those of them that are not done.
+func (s stints) pending(from, to int64, done func(int) bool) (n int) {
 	for i := range s.during(from, to) {
 		if !done(i) {
-			return i
+			n++
 		}
 	}
-	return -1
+	return n
 }
 
 // A registerFuture knows which versions and values later operations need. So
@@ -79,6 +79,7 @@ func (s stints) pending(from, to int64, done func(int) bool) int {
 type registerFuture[V comparable] struct {
 	ops              []search.Op[RegisterOp[V]]
 	versions         needs
+	deadline         []int64 // by operation: when the state that it needs had come about
 	readers, writers map[V]stints
 	writes           stints
 	wild             stints     // updates in doubt, which may write anything
@@ -93,6 +94,7 @@ func registerShortcuts[V comparable](ops []search.Op[RegisterOp[V]], initial V) 
 		}
 	}
 	f.versions.sort()
+	f.setDeadlines()
 	f.writes.index()
 	for i := range ops {
 		if ops[i].Body.Kind == Update && ops[i].Answered() {
@@ -130,6 +132,19 @@ func (f *registerFuture[V]) add(i int) {
 	}
 }
 
+// setDeadlines uses that a version came about before anyone was told of it, or of a higher one.
+func (f *registerFuture[V]) setDeadlines() {
+	f.deadline = make([]int64, len(f.ops))
+	for i := range f.ops {
+		f.deadline[i] = f.ops[i].Return
+	}
+	by := int64(math.MaxInt64)
+	for _, n := range slices.Backward(f.versions) {
+		by = min(by, f.ops[n.op].Return)
+		f.deadline[n.op] = by
+	}
+}
+
 // traceUpdate makes an update a reader of the value that it must have met, if
 // only one fits.
 func (f *registerFuture[V]) traceUpdate(i int, initial V) {
@@ -151,7 +166,7 @@ func (f *registerFuture[V]) traceUpdate(i int, initial V) {
 			try(f.ops[j].Body.Value)
 		}
 	}
-	if len(met) == 1 && f.wild.pending(0, op.Return, func(int) bool { return false }) < 0 {
+	if len(met) == 1 && f.wild.pending(0, op.Return, func(int) bool { return false }) == 0 {
 		f.readers[met[0]] = f.readers[met[0]].with(stint{call: op.Call, ret: op.Return, op: i}, true)
 	}
 }
@@ -184,15 +199,35 @@ func (f *registerFuture[V]) strands(i int, from, to Cell[V], done func(int) bool
 		return j
 	}
 	now := f.ops[i].Call // Whatever is not done returns after this.
-	reader := f.readers[from.value].pending(now, math.MaxInt64, done)
-	if reader < 0 {
-		return -1
+	// Each version at which the value is still to be read needs a write of its own.
+	const lookAhead = 4
+	var versions []int64
+	for reader := range f.readers[from.value].during(now, math.MaxInt64) {
+		b := &f.ops[reader].Body
+		if done(reader) || (b.Kind == Get && slices.Contains(versions, b.Version)) {
+			continue
+		}
+		needed, by := 1, f.deadline[reader]
+		if b.Kind == Get {
+			for _, v := range versions {
+				if v < b.Version {
+					needed++
+				}
+			}
+			versions = append(versions, b.Version)
+		}
+		if f.writers[from.value].pending(now, by, done)+f.wild.pending(0, by, done) < needed {
+			return reader
+		}
+		if len(versions) == lookAhead || f.ops[reader].Call > f.horizon(i) {
+			break
+		}
 	}
-	if by := f.ops[reader].Return; f.writers[from.value].pending(now, by, done) >= 0 || f.wild.pending(0, by, done) >= 0 {
-		return -1
-	}
-	return reader
+	return -1
 }
+
+// horizon bounds how far ahead of operation i it pays to look.
+func (f *registerFuture[V]) horizon(i int) int64 { return f.ops[min(i+256, len(f.ops)-1)].Call }
 
 // passed reports whether the register can never be at version again.
 func (c Cell[V]) passed(version int64) bool {

@@ -57,14 +57,15 @@ func (w workload) register(r *rand.Rand) []search.Op[RegisterOp[int]] {
 		}
 	}, func(c int, b *RegisterOp[int]) {
 		now := len(values) - 1
-		switch b.Refused = b.Kind == CompareAndSet && b.Version != int64(now); {
-		case b.Kind == Get:
+		b.Refused = b.Kind == CompareAndSet && b.Version != int64(now)
+		switch b.Kind {
+		case Get:
 			if b.Stale {
 				now = max(seen[c], now-r.IntN(4))
 			}
 			b.Value, b.Version, seen[c] = values[now], int64(now), now
 			return
-		case b.Kind == Update:
+		case Update:
 			b.Value = b.Fn(values[now])
 		}
 		if !b.Refused {

@@ -118,3 +118,18 @@ func TestTLSAsksForTheNameAtEveryAddress(t *testing.T) {
 		}
 	})
 }
+
+type labels []string
+
+func (l *labels) SetServers(servers []string) { *l = servers }
+
+func TestNamesGoToTheSystemsResolver(t *testing.T) {
+	d := newDirectory([]string{"localhost:2181"}, true)
+	defer d.close()
+	var told labels
+	s, err := d.find(t.Context(), "localhost:2181", &told)
+	require.NoError(t, err)
+	assert.Equal(t, "localhost:2181", s.name)
+	assert.True(t, netip.MustParseAddrPort(s.address).Addr().IsLoopback())
+	assert.Contains(t, told, "localhost:2181")
+}

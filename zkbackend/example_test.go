@@ -62,3 +62,18 @@ func ExampleConnect_badConnectString() {
 	fmt.Println(err)
 	// Output: connect string: invalid argument: server 2 may end in a port or in part of its IPv6 address; put the address in brackets, as in [::1]:2181
 }
+
+func ExampleConnect_persistentWatch() {
+	ctx := context.Background()
+	c, err := zkbackend.Connect(ctx, "zk1,zk2,zk3")
+	if err != nil {
+		log.Fatal(err)
+	}
+	r := c.Batch(ctx, coord.WatchTreeOp("/config"))[0]
+	if r.Err != nil {
+		log.Fatal(r.Err)
+	}
+	for event := range r.Watch { // until ctx or the session ends
+		fmt.Println(event.Type, event.Path) // On EventRecheck, read everything again.
+	}
+}

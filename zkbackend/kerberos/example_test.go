@@ -10,11 +10,12 @@ import (
 )
 
 func ExampleKeytab() {
-	login, err := kerberos.Keytab("app@EXAMPLE.COM", "/etc/app.keytab")
+	ctx := context.Background()
+	login, err := kerberos.Keytab("app@EXAMPLE.COM", "/etc/app.keytab") // or kerberos.TicketCache("")
 	if err != nil {
 		log.Fatal(err)
 	}
-	c, err := zkbackend.Connect(context.Background(), "zk1.example.com,zk2.example.com,zk3.example.com", coord.WithSASL(login))
+	c, err := zkbackend.Connect(ctx, "zk1.example.com,zk2.example.com", coord.WithSASL(login))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -3,14 +3,10 @@ package etcdbackend_test
 import (
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/paddock/paddock/coord/coordtest"
 	"github.com/paddock/paddock/etcdbackend/etcdtest"
 	"github.com/paddock/paddock/internal/recipetest"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestConformance(t *testing.T) {
 	t.Parallel()

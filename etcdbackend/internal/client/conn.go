@@ -145,7 +145,9 @@ func (c *conn) reply(ops []*coord.Op, a answers) error {
 	if err := c.watches.deliverThrough(a.shown, a.revision); err != nil {
 		return err
 	}
-	c.link.Applied(layout.Zxid(a.revision, 0) + c.store.meta.ZxidOffset)
+	if a.revision > 0 {
+		c.link.Applied(layout.Zxid(a.revision, 0) + c.store.meta.ZxidOffset)
+	}
 	for i := range a.results {
 		op, r := ops[i], &a.results[i]
 		if op.Watch && (r.Err == nil || (op.Kind == coord.OpExists && errors.Is(r.Err, coord.ErrNoNode))) {

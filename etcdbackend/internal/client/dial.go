@@ -79,9 +79,16 @@ type socket struct {
 	conn *conn
 }
 
+// Write leaves a failure to Read, which also has the server's last words, such as a TLS alert.
+func (s socket) Write(p []byte) (int, error) {
+	_, _ = s.Conn.Write(p)
+	return len(p), nil
+}
+
 func (s socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	switch {
+	case errors.Is(err, net.ErrClosed): // Whoever closed it has the cause.
 	case err != nil && s.conn.backend.current.Load() == nil && s.conn.backend.cfg.TLS == nil:
 		s.conn.fail(fmt.Errorf("%w (a server that wants TLS hangs up so)", err))
 	case err != nil:

@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -16,14 +17,17 @@ type news struct {
 	revision int64
 	key      string
 	events   []coord.Event
+	// narrowness puts first the widest watcher, which has the transaction's own order.
+	narrowness int
 	// marker means that a child's marker went, which its Dir may tell of too.
 	marker bool
 }
 
-func (w *watches) note(changes []*mvccpb.Event) error {
+func (w *watches) note(watcher int64, changes []*mvccpb.Event) error {
+	narrowness := cmp.Or(w.prefixLengths[watcher], math.MaxInt)
 	for _, change := range changes {
 		key, deleted := string(change.Kv.Key), change.Type == mvccpb.DELETE
-		n := news{revision: change.Kv.ModRevision, key: key}
+		n := news{revision: change.Kv.ModRevision, key: key, narrowness: narrowness}
 		add := func(path string, types ...coord.EventType) {
 			for _, typ := range types {
 				n.events = append(n.events, coord.Event{Type: typ, Path: path})
@@ -106,7 +110,9 @@ func (w *watches) deliverThrough(shown, revision int64) error {
 }
 
 func (w *watches) deliver(through int64) {
-	slices.SortStableFunc(w.news, func(a, b news) int { return cmp.Compare(a.revision, b.revision) })
+	slices.SortStableFunc(w.news, func(a, b news) int {
+		return cmp.Or(cmp.Compare(a.revision, b.revision), cmp.Compare(a.narrowness, b.narrowness))
+	})
 	rest := w.news
 	for len(rest) > 0 && rest[0].revision <= through {
 		end := 1
@@ -131,23 +137,17 @@ func (w *watches) eventsOf(revision []news) (events []coord.Event) {
 	}
 	for _, n := range revision {
 		_, withDir := told[w.keys.Dir(n.events[0].Path)]
-		if !told[n.key] && (!n.marker || !withDir) {
+		switch {
+		case told[n.key], n.marker && withDir:
+		case n.narrowness == math.MaxInt && n.events[0].Type == coord.EventCreated:
+			// The top of a subtree has a watcher of its own, and came before its descendants.
+			events = slices.Insert(events, 0, n.events...)
+		default:
 			events = append(events, n.events...)
 		}
 		told[n.key] = true
 	}
-	// The top of a watched subtree has a watcher of its own. It came before its descendants, and goes after them.
-	rank := func(e coord.Event) int {
-		_, top := w.armed[interest{e.Path, alwaysTree}]
-		switch {
-		case top && e.Type == coord.EventCreated && !slices.Contains(events, coord.Event{Type: coord.EventDeleted, Path: e.Path}):
-			return -1
-		case top && e.Type == coord.EventDeleted && !slices.Contains(events, coord.Event{Type: coord.EventCreated, Path: e.Path}):
-			return 1
-		}
-		return 0
-	}
-	return slices.SortedStableFunc(slices.Values(events), func(a, b coord.Event) int { return rank(a) - rank(b) })
+	return events
 }
 
 // fire uses up the one-shot watches on an event, and reports whether any watch wants it.

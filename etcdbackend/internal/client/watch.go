@@ -56,9 +56,10 @@ type watches struct {
 	stream    pb.Watch_WatchClient
 	responses chan *pb.WatchResponse
 
-	watchers    map[span]*watcher
-	lastID      int64
-	unconfirmed int
+	watchers      map[span]*watcher
+	prefixLengths map[int64]int // by watcher, of those on a prefix
+	lastID        int64
+	unconfirmed   int
 
 	// armed holds the revision after which changes are news to each interest.
 	armed      map[interest]int64
@@ -75,7 +76,7 @@ func (c *conn) openWatches(ctx context.Context) (*watches, error) {
 	}
 	w := &watches{
 		conn: c, keys: c.store.keys, stream: stream, responses: make(chan *pb.WatchResponse, 64),
-		watchers: map[span]*watcher{}, armed: map[interest]int64{},
+		watchers: map[span]*watcher{}, prefixLengths: map[int64]int{}, armed: map[interest]int64{},
 	}
 	c.backend.tasks.Go(func() {
 		for {
@@ -118,7 +119,7 @@ func (w *watches) acquire(spans ...span) {
 			w.watchers[s] = &watcher{id: w.lastID}
 			create := &pb.WatchCreateRequest{WatchId: w.lastID, Key: []byte(s.key)}
 			if s.prefix {
-				create.RangeEnd = []byte(layout.End(s.key))
+				create.RangeEnd, w.prefixLengths[w.lastID] = []byte(layout.End(s.key)), len(s.key)
 			}
 			w.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
 		}
@@ -131,6 +132,7 @@ func (w *watches) drop(spans ...span) {
 		watcher := w.watchers[s]
 		if watcher.users--; watcher.users == 0 {
 			delete(w.watchers, s)
+			delete(w.prefixLengths, watcher.id)
 			w.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: watcher.id}}})
 		}
 	}
@@ -212,7 +214,7 @@ func (w *watches) absorb(r *pb.WatchResponse) error {
 	case !r.Canceled && len(r.Events) == 0:
 		w.synced = max(w.synced, r.Header.Revision)
 	}
-	return w.note(r.Events)
+	return w.note(r.WatchId, r.Events)
 }
 
 // catchUp waits until every event through a revision has arrived. etcd answers a

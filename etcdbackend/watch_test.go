@@ -1,0 +1,66 @@
+package etcdbackend_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/paddock/paddock/coord"
+)
+
+// drain returns the events that a client is owed.
+func (w *world) drain(c coord.Tree, events <-chan coord.Event) (all []string) {
+	w.NoError(c.Sync(w.ctx))
+	for len(events) > 0 {
+		all = append(all, w.next(events))
+	}
+	return all
+}
+
+func TestPersistentWatchesReportEachChangeOnceAndInOrder(t *testing.T) {
+	w := newWorld(t)
+	c, plain, writer := w.client("c"), w.client("plain"), w.client("writer")
+	tree, inner := w.do(c, coord.WatchTreeOp("/t")).Watch, w.do(c, coord.WatchTreeOp("/t/a")).Watch
+	node := w.do(plain, coord.WatchOp("/t")).Watch
+	w.do(writer,
+		coord.CreateOp("/t", nil), coord.CreateOp("/t/a", nil), coord.CreateOp("/t/a/x", nil), coord.CreateOp("/tt", nil),
+		coord.CreateOp("/t/e", nil, coord.Ephemeral), coord.SetOp("/t/a/x", nil, 0), coord.SetOp("/t/a/x", nil, 1),
+		coord.MultiOp(coord.DeleteOp("/t/a/x", 2), coord.CreateOp("/t/a/x", nil)),
+		coord.MultiOp(coord.DeleteOp("/t/a/x", 0), coord.DeleteOp("/t/a", 0)))
+	writer.Close()
+
+	below := []string{"data changed /t/a/x", "data changed /t/a/x", "deleted /t/a/x", "created /t/a/x", "deleted /t/a/x", "deleted /t/a"}
+	w.Equal(append([]string{"created /t/a", "created /t/a/x"}, below...), w.drain(c, inner))
+	w.Equal(append(append([]string{"created /t", "created /t/a", "created /t/a/x", "created /t/e"}, below...), "deleted /t/e"), w.drain(c, tree))
+	const children = "children changed /t"
+	w.Equal([]string{"created /t", children, children, children, children}, w.drain(plain, node))
+}
+
+func TestEventComesBeforeALaterChangeElsewhere(t *testing.T) {
+	w := newWorld(t)
+	c, writer := w.client("c"), w.client("writer")
+	w.do(c, coord.CreateOp("/config", nil))
+	for i := range 100 {
+		changed, ready := w.do(c, coord.GetOp("/config").Watched()).Watch, fmt.Sprint("/ready", i)
+		go writer.Batch(w.ctx, coord.SetOp("/config", nil, coord.AnyVersion), coord.CreateOp(ready, nil))
+		for !w.do(c, coord.ExistsOp(ready)).Exists { //nolint:revive // The point is to read at once.
+		}
+		w.Len(changed, 1)
+	}
+}
+
+func TestPzxidRisesWithEachExpiry(t *testing.T) {
+	w := newWorld(t)
+	c, a, b := w.client("c"), w.client("a"), w.client("b")
+	w.do(a, coord.CreateOp("/a", nil, coord.Ephemeral))
+	w.do(b, coord.CreateOp("/b", nil, coord.Ephemeral))
+	last := w.do(c, coord.GetOp("/")).Stat
+	for _, change := range []func(){func() { a.Close() }, func() { b.Close() }, func() { w.do(c, coord.CreateOp("/c", nil)) }} {
+		change()
+		// The set goes by what the client knew before the change.
+		now := w.do(c, coord.SetOp("/", nil, coord.AnyVersion)).Stat
+		w.Greater(now.Pzxid, last.Pzxid)
+		w.Equal(last.ChildVersion+1, now.ChildVersion)
+		w.Equal(now, w.do(w.client("fresh"), coord.GetOp("/")).Stat)
+		last = now
+	}
+}

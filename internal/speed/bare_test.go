@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock/paddock/internal/measure"
 	"github.com/paddock/paddock/internal/zkproto"
 )
 
@@ -27,7 +28,7 @@ type bare struct {
 
 func dialBare(t *testing.T, addr string) *bare {
 	conn, err := net.Dial("tcp", addr)
-	must(t, err)
+	measure.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	b := &bare{t: t, io: bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))}
 	b.write(frame(0, 0, 0, 60_000, 0, 0, string(make([]byte, 16)))) // A new session.
@@ -54,15 +55,15 @@ func (b *bare) write(frame []byte) { _, _ = b.io.Write(frame) } // Flush reports
 
 func (b *bare) read() []byte {
 	if b.relayed != nil {
-		must(b.t, b.io.Flush())
+		measure.Must(b.t, b.io.Flush())
 		return <-b.relayed
 	}
 	if b.io.Reader.Buffered() == 0 {
-		must(b.t, b.io.Flush())
+		measure.Must(b.t, b.io.Flush())
 	}
 	var err error
 	b.reply, err = zkproto.ReadFrame(b.io, b.reply, math.MaxInt32)
-	must(b.t, err)
+	measure.Must(b.t, err)
 	return b.reply[zkproto.WordSize:]
 }
 
@@ -94,11 +95,11 @@ func (b *bare) answer() []byte {
 
 const xid, opCreate, opDelete, opSet, opChildren = 1, 1, 2, 5, 12
 
-func (b *bare) sets(n, window int) side {
+func (b *bare) sets(n, window int) measure.Side {
 	set := frame(xid, opSet, "/n", string(make([]byte, 100)), -1)
 	return func() time.Duration {
 		sent := 0
-		return each(n, func(answered int) {
+		return measure.Each(n, func(answered int) {
 			for ; sent < min(answered+window, n); sent++ {
 				b.write(set)
 			}

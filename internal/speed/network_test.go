@@ -9,13 +9,15 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/paddock/paddock/internal/measure"
 )
 
 // far returns the address of a proxy to addr, which passes each request on a
 // round trip after it came, without holding up the next.
 func far(t *testing.T, addr string, roundTrip time.Duration) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	measure.Must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	go func() {
 		for client, err := l.Accept(); err == nil; client, err = l.Accept() {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/measure"
 	"github.com/paddock/paddock/recipes"
 )
 
@@ -26,10 +27,10 @@ func curator(t *testing.T) func(command ...any) time.Duration {
 	cmd := exec.CommandContext(t.Context(), "java", "-cp", classPath, "testdata/Curator.java")
 	cmd.Stderr = t.Output()
 	in, err := cmd.StdinPipe()
-	must(t, err)
+	measure.Must(t, err)
 	out, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	measure.Must(t, err)
+	measure.Must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // The test's context has killed it.
 	return func(command ...any) (took time.Duration) {
 		fmt.Fprintln(in, command...)
@@ -40,7 +41,7 @@ func curator(t *testing.T) func(command ...any) time.Duration {
 }
 
 // contend shares the cycles out among sessions that run side by side.
-func contend(t *testing.T, sessions, cycles int, open func() (cycle func() error)) side {
+func contend(t *testing.T, sessions, cycles int, open func() (cycle func() error)) measure.Side {
 	all := make([]func() error, sessions)
 	for i := range all {
 		all[i] = open()
@@ -49,7 +50,7 @@ func contend(t *testing.T, sessions, cycles int, open func() (cycle func() error
 		began := time.Now()
 		var running sync.WaitGroup
 		for _, cycle := range all {
-			running.Go(func() { each(cycles/sessions, func(int) { assert.NoError(t, cycle()) }) })
+			running.Go(func() { measure.Each(cycles/sessions, func(int) { assert.NoError(t, cycle()) }) })
 		}
 		running.Wait()
 		return time.Since(began) / time.Duration(cycles)
@@ -57,7 +58,7 @@ func contend(t *testing.T, sessions, cycles int, open func() (cycle func() error
 }
 
 // locks returns the sides of our Mutex, zk.Lock and Curator's mutex.
-func locks(t *testing.T, java func(...any) time.Duration, addr string, sessions, cycles int) []side {
+func locks(t *testing.T, java func(...any) time.Duration, addr string, sessions, cycles int) []measure.Side {
 	ctx := t.Context()
 	ours := func() func() error {
 		mutex := recipes.NewMutex(connect(t, addr), "/ours")
@@ -78,7 +79,7 @@ func locks(t *testing.T, java func(...any) time.Duration, addr string, sessions,
 			return lock.Unlock()
 		}
 	}
-	return []side{
+	return []measure.Side{
 		contend(t, sessions, cycles, ours), contend(t, sessions, cycles, plain),
 		func() time.Duration { return java("lock", addr, "/java", sessions, cycles) / time.Duration(cycles) },
 	}
@@ -87,23 +88,23 @@ func locks(t *testing.T, java func(...any) time.Duration, addr string, sessions,
 func TestMutex(t *testing.T) {
 	addr, java := server(t), curator(t)
 	for _, parent := range []string{"/ours", "/go", "/java", "/bare"} {
-		must(t, recipes.SetAll(t.Context(), connect(t, addr), parent, nil))
+		measure.Must(t, recipes.SetAll(t.Context(), connect(t, addr), parent, nil))
 	}
-	overPeers := func(m []series) float64 { return min(m[1].over(m[0]), m[2].over(m[0])) }
-	againstPeers := func(work string, target float64, m []series) {
-		atLeast(t, work+", times the faster peer", overPeers(m), target, "%v a cycle against zk.Lock's %v and Curator's %v", m[0], m[1], m[2])
+	overPeers := func(m []measure.Series) float64 { return min(m[1].Over(m[0]), m[2].Over(m[0])) }
+	againstPeers := func(work string, target float64, m []measure.Series) {
+		measure.AtLeast(t, work+", times the faster peer", overPeers(m), target, "%v a cycle against zk.Lock's %v and Curator's %v", m[0], m[1], m[2])
 	}
 	const cycles = 160
 	bare := contend(t, 1, cycles, func() func() error { return dialBare(t, addr).lockCycle })
 	relayed := contend(t, 1, cycles, func() func() error { return dialBare(t, addr).withReader().lockCycle })
-	m := alternate(15, 21, append(locks(t, java, addr, 1, cycles), bare, relayed)...)
-	atLeast(t, "Mutex uncontended, times a bare socket", m[3].over(m[0]), 0.9,
-		"%v a cycle against %v; %.2f times the faster peer; the socket gets %.2f with a goroutine to read it", m[0], m[3], overPeers(m), m[3].over(m[4]))
-	againstPeers("Mutex with 8 sessions", 1.1, alternate(10, 21, locks(t, java, addr, 8, cycles)...))
+	m := measure.Alternate(15, 21, append(locks(t, java, addr, 1, cycles), bare, relayed)...)
+	measure.AtLeast(t, "Mutex uncontended, times a bare socket", m[3].Over(m[0]), 0.9,
+		"%v a cycle against %v; %.2f times the faster peer; the socket gets %.2f with a goroutine to read it", m[0], m[3], overPeers(m), m[3].Over(m[4]))
+	againstPeers("Mutex with 8 sessions", 1.1, measure.Alternate(10, 21, locks(t, java, addr, 8, cycles)...))
 
 	distant := far(t, addr, 2*time.Millisecond)
-	againstPeers("Mutex uncontended, 2 ms away", 1.4, alternate(1, 9, locks(t, java, distant, 1, 32)...))
-	againstPeers("Mutex with 8 sessions, 2 ms away", 1, alternate(1, 9, locks(t, java, distant, 8, 64)...))
+	againstPeers("Mutex uncontended, 2 ms away", 1.4, measure.Alternate(1, 9, locks(t, java, distant, 1, 32)...))
+	againstPeers("Mutex with 8 sessions, 2 ms away", 1, measure.Alternate(1, 9, locks(t, java, distant, 8, 64)...))
 }
 
 // follow returns a cache of /tree that is ready, and a function that adds a node
@@ -111,10 +112,10 @@ func TestMutex(t *testing.T) {
 func follow(ctx context.Context, t *testing.T, c, writer coord.Coordinator) (*recipes.Cache, func(path string)) {
 	cache := recipes.NewCache(c, "/tree", recipes.CacheSubtree)
 	go func() { _ = cache.Run(ctx) }() // Ready returns its error.
-	must(t, cache.Ready(ctx))
+	measure.Must(t, cache.Ready(ctx))
 	return cache, func(path string) {
 		_, err := writer.Create(ctx, path, nil)
-		must(t, err)
+		measure.Must(t, err)
 		for _, found := cache.Get(path); !found; _, found = cache.Get(path) {
 			time.Sleep(time.Millisecond)
 		}
@@ -137,11 +138,11 @@ func TestCache(t *testing.T) {
 		add(probe) // It shows that even the last leaf is watched.
 		took := time.Since(began)
 		require.Len(t, cache.Children("/tree"), nodes)
-		must(t, writer.Delete(ctx, probe, coord.AnyVersion))
+		measure.Must(t, writer.Delete(ctx, probe, coord.AnyVersion))
 		return took
 	}
-	m := alternate(4, 7, ours, func() time.Duration { return java("load", addr, "/tree", nodes+1) })
-	atLeast(t, "Cache of 10,000 nodes, ready and watched, times CuratorCache", m[1].over(m[0]), 1.5, "%v against %v", m[0], m[1])
+	m := measure.Alternate(4, 7, ours, func() time.Duration { return java("load", addr, "/tree", nodes+1) })
+	measure.AtLeast(t, "Cache of 10,000 nodes, ready and watched, times CuratorCache", m[1].Over(m[0]), 1.5, "%v against %v", m[0], m[1])
 }
 
 func TestLargeCache(t *testing.T) {
@@ -155,12 +156,12 @@ func TestLargeCache(t *testing.T) {
 	add(leaf(nodes-1) + "/probe")
 	before := line.bytes.Load()
 	add(leaf(nodes))
-	must(t, c.Sync(ctx))
-	atMost(t, "One new child among 100,000 in a cache, in KB on the wire", float64(line.bytes.Load()-before)/1000, 10, "")
+	measure.Must(t, c.Sync(ctx))
+	measure.AtMost(t, "One new child among 100,000 in a cache, in KB on the wire", float64(line.bytes.Load()-before)/1000, 10, "")
 
-	m := alternate(0, 3, func() time.Duration {
+	m := measure.Alternate(0, 3, func() time.Duration {
 		line.cut()
-		return each(1, func(int) { _, _, err := c.Get(ctx, "/tree"); must(t, err) })
+		return measure.Each(1, func(int) { _, _, err := c.Get(ctx, "/tree"); measure.Must(t, err) })
 	})
-	atMost(t, "Get after a reconnect with that cache, in s", m[0].median().Seconds(), 1, "%v", m[0])
+	measure.AtMost(t, "Get after a reconnect with that cache, in s", m[0].Median().Seconds(), 1, "%v", m[0])
 }

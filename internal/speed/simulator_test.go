@@ -16,6 +16,7 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/coordtest"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/measure"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/simtest"
@@ -41,20 +42,20 @@ func reelect(ctx context.Context, t require.TestingT, cluster coordtest.Cluster)
 func TestWholeTest(t *testing.T) {
 	const tick = 100 * time.Millisecond
 	simulated := func() time.Duration {
-		return each(1000, func(int) {
+		return measure.Each(1000, func(int) {
 			simtest.Run(t, func(s *simtest.Sim) { reelect(s.Context(), s, s) }, simtest.WithEnsemble(simbackend.WithTick(tick)))
 		})
 	}
 	// Both sides include their tearing down.
 	actual := func() time.Duration {
-		return each(1, func(int) {
+		return measure.Each(1, func(int) {
 			t.Run("zookeeper", func(t *testing.T) {
 				reelect(t.Context(), t, zktest.Start(t, zktest.WithServers(3), zktest.WithTick(tick)))
 			})
 		})
 	}
-	m := alternate(0, 9, simulated, actual)
-	atLeast(t, "Whole test, times faster than on ZooKeeper", m[1].over(m[0]), 3000, "%v against %v", m[0], m[1])
+	m := measure.Alternate(0, 9, simulated, actual)
+	measure.AtLeast(t, "Whole test, times faster than on ZooKeeper", m[1].Over(m[0]), 3000, "%v against %v", m[0], m[1])
 }
 
 func lockCycles(s *simtest.Sim) {
@@ -75,7 +76,7 @@ func lockCycles(s *simtest.Sim) {
 // handOff wakes a goroutine and waits until it has blocked again: the least that a step which wakes one can cost.
 func handOff(t *testing.T) time.Duration {
 	const n = 300_000
-	return each(1, func(int) {
+	return measure.Each(1, func(int) {
 		synctest.Test(t, func(*testing.T) {
 			wake := make(chan struct{})
 			defer close(wake)
@@ -95,7 +96,7 @@ func handOff(t *testing.T) time.Duration {
 func TestExploring(t *testing.T) {
 	const runs = 1000
 	var steps int
-	on := func(cores int, work side) side {
+	on := func(cores int, work measure.Side) measure.Side {
 		return func() time.Duration {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
 			return work()
@@ -107,11 +108,11 @@ func TestExploring(t *testing.T) {
 		steps = result.Steps
 		return result.Elapsed
 	}
-	m := alternate(1, 11, on(1, explore), on(2, explore), on(1, func() time.Duration { return handOff(t) }))
-	atMost(t, "Explored step, in hand-offs", m[0].over(m[2])/float64(steps), 5, "%v against %v; %.0f runs/s of %d steps",
-		m[0].median()/time.Duration(steps), m[2], runs/m[0].median().Seconds(), steps/runs)
-	atLeast(t, "Exploring on 2 cores, times 1 core", m[0].over(m[1]), 1.5, "%.0f against %.0f runs/s",
-		runs/m[1].median().Seconds(), runs/m[0].median().Seconds())
+	m := measure.Alternate(1, 11, on(1, explore), on(2, explore), on(1, func() time.Duration { return handOff(t) }))
+	measure.AtMost(t, "Explored step, in hand-offs", m[0].Over(m[2])/float64(steps), 5, "%v against %v; %.0f runs/s of %d steps",
+		m[0].Median()/time.Duration(steps), m[2], runs/m[0].Median().Seconds(), steps/runs)
+	measure.AtLeast(t, "Exploring on 2 cores, times 1 core", m[0].Over(m[1]), 1.5, "%.0f against %.0f runs/s",
+		runs/m[1].Median().Seconds(), runs/m[0].Median().Seconds())
 }
 
 func TestIdleHour(t *testing.T) {
@@ -130,33 +131,33 @@ func TestIdleHour(t *testing.T) {
 		require.Equal(s, 1, terms)
 		s.Stop()
 	}
-	m := alternate(1, 15, func() time.Duration { return each(1, func(int) { simtest.Run(t, idle) }) })
-	atLeast(t, "Idle hour, times faster than the clock", float64(time.Hour)/float64(m[0].median()), 30_000, "%v", m[0])
+	m := measure.Alternate(1, 15, func() time.Duration { return measure.Each(1, func(int) { simtest.Run(t, idle) }) })
+	measure.AtLeast(t, "Idle hour, times faster than the clock", float64(time.Hour)/float64(m[0].Median()), 30_000, "%v", m[0])
 }
 
 // populated returns a side that works on nodes and through sessions picked at random.
-func populated(t *testing.T, nodes, sessions int) side {
+func populated(t *testing.T, nodes, sessions int) measure.Side {
 	ctx := t.Context()
 	e, err := simbackend.New()
-	must(t, err)
-	t.Cleanup(func() { must(t, e.Close()) })
+	measure.Must(t, err)
+	t.Cleanup(func() { measure.Must(t, e.Close()) })
 	clients := make([]coord.Coordinator, sessions)
 	for i := range clients {
 		clients[i], err = e.Connect(ctx)
-		must(t, err)
+		measure.Must(t, err)
 	}
 	fill(t, clients[0], nodes, nil)
 	random := rand.New(rand.NewPCG(1, 1))
 	return func() time.Duration {
-		return each(10_000, func(int) {
+		return measure.Each(10_000, func(int) {
 			c, path := clients[random.IntN(sessions)], leaf(random.IntN(nodes))
 			_, stat, err := c.Get(ctx, path)
-			must(t, err)
+			measure.Must(t, err)
 			_, err = c.Set(ctx, path, nil, stat.Version)
-			must(t, err)
-			must(t, c.Delete(ctx, path, stat.Version+1))
+			measure.Must(t, err)
+			measure.Must(t, c.Delete(ctx, path, stat.Version+1))
 			_, err = c.Create(ctx, path, nil)
-			must(t, err)
+			measure.Must(t, err)
 		}) / 4
 	}
 }
@@ -168,7 +169,7 @@ func fill(t *testing.T, c coord.Coordinator, nodes int, data []byte) {
 	for i := range nodes {
 		if ops = append(ops, coord.CreateOp(leaf(i), data)); len(ops) == 500 || i == nodes-1 {
 			_, err := c.Multi(t.Context(), ops...)
-			must(t, err)
+			measure.Must(t, err)
 			ops = nil
 		}
 	}
@@ -176,7 +177,7 @@ func fill(t *testing.T, c coord.Coordinator, nodes int, data []byte) {
 
 func TestScale(t *testing.T) {
 	// Each size is built anew and measured alone, so that only it pays the collector for its heap.
-	alone := func(nodes, sessions int) side {
+	alone := func(nodes, sessions int) measure.Side {
 		return func() (took time.Duration) {
 			t.Run(fmt.Sprint(nodes, " nodes ", sessions, " sessions"), func(t *testing.T) {
 				work := populated(t, nodes, sessions)
@@ -186,9 +187,9 @@ func TestScale(t *testing.T) {
 			return took
 		}
 	}
-	m := alternate(0, 7, alone(100_000, 1), alone(10_000, 1), alone(100, 1000), alone(100, 100))
-	atMost(t, "Operation with 100,000 nodes, times 10,000", m[0].over(m[1]), 1.5, "%v against %v", m[0], m[1])
-	atMost(t, "Operation with 1,000 sessions, times 100", m[2].over(m[3]), 1.5, "%v against %v", m[2], m[3])
+	m := measure.Alternate(0, 7, alone(100_000, 1), alone(10_000, 1), alone(100, 1000), alone(100, 100))
+	measure.AtMost(t, "Operation with 100,000 nodes, times 10,000", m[0].Over(m[1]), 1.5, "%v against %v", m[0], m[1])
+	measure.AtMost(t, "Operation with 1,000 sessions, times 100", m[2].Over(m[3]), 1.5, "%v against %v", m[2], m[3])
 
 	heap := func() float64 {
 		var stats runtime.MemStats
@@ -198,5 +199,5 @@ func TestScale(t *testing.T) {
 	}
 	before := heap()
 	populated(t, 100_000, 1)
-	atMost(t, "Empty node, in bytes", (heap()-before)/100_000, 500, "of 100,000")
+	measure.AtMost(t, "Empty node, in bytes", (heap()-before)/100_000, 500, "of 100,000")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/measure"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/zkbackend"
 	"github.com/paddock/paddock/zkbackend/zktest"
@@ -23,14 +24,14 @@ func server(t *testing.T) string { return zktest.Start(t).DirectAddrs()[0] }
 
 func connect(t *testing.T, addr string, opts ...coord.Option) coord.Coordinator {
 	c, err := zkbackend.Connect(t.Context(), addr, opts...)
-	must(t, err)
+	measure.Must(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
 
 func connectPlain(t *testing.T, addr string) *zk.Conn {
 	conn, _, err := zk.Connect([]string{addr}, 10*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
-	must(t, err)
+	measure.Must(t, err)
 	t.Cleanup(conn.Close)
 	return conn
 }
@@ -39,13 +40,13 @@ func TestOneAtATime(t *testing.T) {
 	ctx, addr, data := t.Context(), server(t), make([]byte, 100)
 	ours, theirs := connect(t, addr), connectPlain(t, addr)
 	_, err := ours.Create(ctx, "/n", data)
-	must(t, err)
+	measure.Must(t, err)
 	compare := func(work string, our, their func() error) {
-		repeated := func(f func() error) side {
-			return func() time.Duration { return each(300, func(int) { must(t, f()) }) }
+		repeated := func(f func() error) measure.Side {
+			return func() time.Duration { return measure.Each(300, func(int) { measure.Must(t, f()) }) }
 		}
-		m := alternate(15, 41, repeated(our), repeated(their))
-		atLeast(t, work+", times go-zookeeper's rate", m[1].over(m[0]), 0.9, "%v against %v", m[0], m[1])
+		m := measure.Alternate(15, 41, repeated(our), repeated(their))
+		measure.AtLeast(t, work+", times go-zookeeper's rate", m[1].Over(m[0]), 0.9, "%v against %v", m[0], m[1])
 	}
 	compare("Get",
 		func() error { _, _, err := ours.Get(ctx, "/n"); return err },
@@ -58,23 +59,23 @@ func TestOneAtATime(t *testing.T) {
 func TestWindow(t *testing.T) {
 	ctx, addr := t.Context(), server(t)
 	_, err := connect(t, addr).Create(ctx, "/n", nil)
-	must(t, err)
-	batch := func(addr string, n, window int) side {
+	measure.Must(t, err)
+	batch := func(addr string, n, window int) measure.Side {
 		c := connect(t, addr, coord.WithMaxInFlight(window))
 		ops := slices.Repeat([]coord.Op{coord.SetOp("/n", make([]byte, 100), coord.AnyVersion)}, n)
 		return func() time.Duration {
-			return each(1, func(int) {
+			return measure.Each(1, func(int) {
 				for _, r := range c.Batch(ctx, ops...) {
-					must(t, r.Err)
+					measure.Must(t, r.Err)
 				}
 			}) / time.Duration(n)
 		}
 	}
-	m := alternate(15, 31, batch(addr, 800, 10), dialBare(t, addr).sets(800, 10))
-	atLeast(t, "Window 10 on loopback, times a bare socket", m[1].over(m[0]), 0.9, "%v against %v a set", m[0], m[1])
+	m := measure.Alternate(15, 31, batch(addr, 800, 10), dialBare(t, addr).sets(800, 10))
+	measure.AtLeast(t, "Window 10 on loopback, times a bare socket", m[1].Over(m[0]), 0.9, "%v against %v a set", m[0], m[1])
 	distant := far(t, addr, 2*time.Millisecond)
-	m = alternate(1, 5, batch(distant, 200, 10), batch(distant, 200, 1))
-	atLeast(t, "Window 10, times window 1, 2 ms away", m[1].over(m[0]), 8, "%v against %v a set", m[0], m[1])
+	m = measure.Alternate(1, 5, batch(distant, 200, 10), batch(distant, 200, 1))
+	measure.AtLeast(t, "Window 10, times window 1, 2 ms away", m[1].Over(m[0]), 8, "%v against %v a set", m[0], m[1])
 }
 
 func TestIdleClients(t *testing.T) {
@@ -89,11 +90,11 @@ func TestIdleClients(t *testing.T) {
 	debug.FreeOSMemory()
 	before := held()
 	for range clients {
-		must(t, connect(t, addr).Sync(t.Context()))
+		measure.Must(t, connect(t, addr).Sync(t.Context()))
 	}
 	after := held()
 	debug.FreeOSMemory()
-	atMost(t, "1,000 idle clients, in MB", after-before, 300, "%.0f once collected", held()-before)
+	measure.AtMost(t, "1,000 idle clients, in MB", after-before, 300, "%.0f once collected", held()-before)
 }
 
 func TestReconnectWithManyWatches(t *testing.T) {
@@ -106,12 +107,12 @@ func TestReconnectWithManyWatches(t *testing.T) {
 	for i := range reads {
 		reads[i] = coord.GetOp(leaf(i)).Watched()
 	}
-	must(t, c.Batch(ctx, reads...)[nodes-1].Err)
-	m := alternate(0, 5, func() time.Duration {
+	measure.Must(t, c.Batch(ctx, reads...)[nodes-1].Err)
+	m := measure.Alternate(0, 5, func() time.Duration {
 		lease, err := recipes.NewMutex(c, "/lock").Lock(ctx)
-		must(t, err)
+		measure.Must(t, err)
 		line.cut()
-		return each(1, func(int) { must(t, lease.Release(ctx)) })
+		return measure.Each(1, func(int) { measure.Must(t, lease.Release(ctx)) })
 	})
-	atMost(t, "Release after a reconnect with 20,000 watches, 10 ms away, in s", m[0].median().Seconds(), 1, "%v", m[0])
+	measure.AtMost(t, "Release after a reconnect with 20,000 watches, 10 ms away, in s", m[0].Median().Seconds(), 1, "%v", m[0])
 }

@@ -154,6 +154,34 @@ var recipeCalls = append(lockCalls(), []recipeCall{
 	{"Queue.Take", true, func(ctx context.Context, c coord.Coordinator, path string) error {
 		return onlyErr(recipes.NewQueue(c, path).Take(ctx))
 	}},
+	{"Queue.PutAt, TryTake and dead letters", false, func(ctx context.Context, c coord.Coordinator, path string) error {
+		q := recipes.NewQueue(c, path).WithMaxDeliveries(1)
+		if err := q.PutAt(ctx, nil, 0, time.Now().Add(everyStep)); err != nil {
+			return err
+		}
+		claim, err := q.Take(ctx)
+		if err != nil {
+			return err
+		}
+		return errors.Join(claim.Release(ctx), except(onlyErr(q.TryTake(ctx)), recipes.ErrEmpty), onlyErr(q.DeadLetters(ctx)), onlyErr(q.Len(ctx)))
+	}},
+	{"Queue.Take behind another", true, func(ctx context.Context, c coord.Coordinator, path string) error {
+		q, first := recipes.NewQueue(c, path), make(chan error)
+		go func() { first <- onlyErr(q.Take(ctx)) }()
+		return errors.Join(onlyErr(q.Take(ctx)), <-first)
+	}},
+	{"Discovery", false, func(ctx context.Context, c coord.Coordinator, path string) error {
+		d := recipes.NewDiscovery(c, path)
+		r, err := d.Register(ctx, recipes.Instance{Service: "s"})
+		if err != nil {
+			return err
+		}
+		p, err := d.Picker(ctx, "s")
+		if err == nil {
+			p.Close()
+		}
+		return errors.Join(err, onlyErr(d.Instances(ctx, "s")), r.Deregister(ctx))
+	}},
 	{"Barrier.Remove", false, func(ctx context.Context, c coord.Coordinator, path string) error {
 		return recipes.NewBarrier(c, path).Remove(ctx)
 	}},

@@ -191,7 +191,7 @@ func (w *world) cutOffAsItAnswers(then func()) coord.Coordinator {
 	var once sync.Once
 	return coord.Intercept(w.client("a"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
 		results := next(ctx, ops...)
-		if ops[0].Kind == coord.OpMulti && string(ops[0].Ops[0].Data) != "called" {
+		if ops[0].Kind == coord.OpMulti {
 			once.Do(func() {
 				w.inject(fault.Partition("a"))
 				then()
@@ -230,6 +230,34 @@ func TestDoubleBarrierSaysWhenAFailedWaiterMayHaveCounted(t *testing.T) {
 		quitter := startIn(ctx, w, recipes.NewDoubleBarrier(w.cutOffAsItAnswers(giveUp), "/round", 2).Enter)
 		w.leaveTogether(w.enter(w.admin, 2))
 		require.ErrorIs(t, onlyErr(quitter.wait()), coord.ErrUnknownOutcome)
+	})
+}
+
+func TestDoubleBarrierDoesNotCountAWaiterThatAnswersAndWithdraws(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		ctx, giveUp := context.WithCancel(w.ctx)
+		var (
+			once   sync.Once
+			failed = make(chan error, 2)
+			quit   [2]func()
+		)
+		for i := range quit {
+			ctx, cancel := context.WithCancel(ctx)
+			quit[i] = cancel
+			c := beforeWrite(w.admin, func(op coord.Op) bool { return op.Path == "/round/ready" }, func() {
+				once.Do(func() {
+					quit[1-i]()
+					time.Sleep(time.Second)
+				})
+			})
+			go func() { failed <- onlyErr(recipes.NewDoubleBarrier(c, "/round", 2).Enter(ctx)) }()
+		}
+		err := <-failed
+		require.ErrorIs(t, err, context.Canceled)
+		require.NotErrorIs(t, err, coord.ErrUnknownOutcome)
+		time.Sleep(2 * time.Second)
+		require.Empty(t, failed, "the other must still be waiting")
+		giveUp()
 	})
 }
 

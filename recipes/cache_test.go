@@ -196,3 +196,38 @@ func TestCacheReportsWhyItStopped(t *testing.T) {
 		require.Equal(t, err, cache.Ready(w.ctx))
 	})
 }
+
+func TestLargeCacheMissesNothingThatItsWatchDoes(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		require.NoError(t, fill(w.ctx, w.admin, 100))
+		c := w.client("a")
+		require.NoError(t, c.Sync(w.ctx))
+		cache := w.cache(c, recipes.CacheSubtree)
+		holds := func(n int) {
+			t.Helper()
+			w.eventually(fmt.Sprint("it holds ", n, " nodes"), func() bool { return len(cached(cache, "/tree")) == n })
+		}
+		for i, away := range []fault.Fault{fault.Refuse("a"), fault.Expire("a")} {
+			w.inject(away)
+			w.write(fmt.Sprint("/tree/node-", i, "/new/deep"), "")
+			require.NoError(t, w.admin.Delete(w.ctx, fmt.Sprint("/tree/node-", 50+i), 0))
+			w.inject(fault.HealClient("a"))
+			holds(102 + i)
+		}
+		require.NoError(t, recipes.DeleteAll(w.ctx, w.admin, "/tree"))
+		holds(0)
+		require.NoError(t, fill(w.ctx, w.admin, 1500)) // More events than a watch buffers.
+		holds(1501)
+	})
+}
+
+// The servers send a watch on the tree no event for such a node.
+func TestLargeCacheFindsANodeThatItMayNotRead(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		require.NoError(t, fill(w.ctx, w.admin, 40))
+		cache := w.cache(w.admin, recipes.CacheSubtree)
+		_, err := w.admin.Create(w.ctx, "/tree/node-7/secret", nil, coord.NodeACL(coord.DigestACL(coord.PermAll, "u", "p")))
+		require.NoError(t, err)
+		require.ErrorIs(t, untilErr(cache.Observe(w.ctx)), coord.ErrNoAuth)
+	})
+}

@@ -1,20 +1,17 @@
 package recipes
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
-	"strings"
 
 	"github.com/paddock/paddock/coord"
 )
 
-var (
-	errItemGone  = errors.New("the item is gone")
-	errItemTaken = errors.New("the item is claimed")
-	errAcked     = errors.New("item acknowledged")
-)
+var errAcked = errors.New("item acknowledged")
 
 // A Claim is a consumer's lease on one item of a [Queue]. If it is lost, as
 // when the consumer dies or is cut off, the item returns to the queue.
@@ -22,6 +19,8 @@ type Claim struct {
 	queue *Queue
 	item  string
 	data  []byte
+	// version is that of the item before this delivery. Each raises it by one.
+	version int32
 	// taken is named after the item, and keeps other consumers off it. The
 	// ticket is named after this claim, so unlike taken it can tell this claim
 	// from a successor's.
@@ -32,90 +31,15 @@ type Claim struct {
 	ackErr error // read it after lease.removed
 }
 
-// claimMarker ends the name of every ticket for an item.
-func claimMarker(item string) string { return "claim-" + baseOf(item) }
+// An ack is the reason for which an acknowledged claim ends.
+type ack struct{ ops []coord.Op }
 
-// claim fails with errItemGone, errItemTaken or errOutdated if a survey should go on.
-func (q *Queue) claim(ctx context.Context, s coord.Session, item string, conditions []coord.Op) (*Claim, error) {
-	t, err := newTicket(ctx, s, q.path, claimMarker(item))
-	if err != nil {
-		return nil, err
-	}
-	c := &Claim{queue: q, item: item, taken: q.child(takenPrefix + baseOf(item)), ticket: t}
-	if err = c.stake(ctx, conditions); err == nil {
-		err = c.hold(ctx)
-	}
-	if err == nil {
-		return c, nil
-	}
-	if t.standing {
-		_ = cleanUp(ctx, c.giveBack) // If this fails, the nodes go with their session.
-	}
-	return nil, err
-}
+func (*ack) Error() string { return errAcked.Error() }
+func (*ack) Unwrap() error { return errAcked }
 
-// stake checks the item in the transaction that claims it: another consumer may
-// have finished it since it was listed.
-func (c *Claim) stake(ctx context.Context, conditions []coord.Op) error {
-	t := c.ticket
-	ops := append([]coord.Op{
-		coord.CreateOp(t.path, []byte{}, coord.Ephemeral),
-		coord.CheckOp(c.item, coord.AnyVersion),
-		coord.CreateOp(c.taken, []byte(t.id), coord.Ephemeral),
-	}, conditions...)
-	for {
-		results, err := t.session.Multi(ctx, ops...)
-		at := refusedAt(results)
-		if at > 0 {
-			t.standing = false
-		}
-		switch exists, absent := errors.Is(err, coord.ErrNodeExists), errors.Is(err, coord.ErrNoNode); {
-		case err == nil || (at == 0 && exists):
-			t.standing = true
-			return nil
-		case errors.Is(err, coord.ErrUnknownOutcome):
-			t.standing = true
-			if ctx.Err() != nil {
-				return err
-			}
-		case at == 1 && absent:
-			return errItemGone
-		case exists:
-			return errItemTaken
-		case absent || errors.Is(err, coord.ErrBadVersion):
-			return errOutdated
-		default:
-			return err
-		}
-	}
-}
-
-// hold reads the item and starts the lease. If an operator has freed the item,
-// the earlier claim's ticket may still stand, and its guard would go on working.
-// So hold deletes that, and reads again in case it was used for an Ack first.
-func (c *Claim) hold(ctx context.Context) error {
-	s, dir, own := c.ticket.session, c.queue.path, baseOf(c.ticket.path)
-	reads := s.Batch(ctx, coord.ChildrenOp(dir), coord.GetOp(c.item), coord.GetOp(c.taken))
-	list, item, taken := &reads[0], &reads[1], &reads[2]
-	if err := cmp.Or(list.Err, item.Err, taken.Err); ignore(err, coord.ErrNoNode) != nil {
-		return err
-	} else if err != nil || string(taken.Data) != c.ticket.id {
-		return errOutdated
-	}
-	marker := claimMarker(c.item)
-	if i := slices.IndexFunc(list.Children, func(name string) bool {
-		return name != own && strings.HasPrefix(name, attemptPrefix) && strings.HasSuffix(name, marker)
-	}); i >= 0 {
-		if err := deleteOwn(ctx, s, join(dir, list.Children[i])); ignore(err, coord.ErrNoNode) != nil {
-			return err
-		}
-		return c.hold(ctx)
-	}
-	c.data, c.czxid = item.Data, taken.Stat.Czxid
-	var err error
-	c.lease, err = grant{path: dir, session: s, token: c.czxid, held: c}.start(ctx, nil)
-	return err
-}
+// Deliveries is how often the item has been handed to a consumer, this time
+// included. It also counts a take whose session ended just before it returned.
+func (c *Claim) Deliveries() int { return int(min(uint32(c.version), math.MaxInt32-1)) + 1 }
 
 // Data returns the item's data, which the caller may keep and modify.
 func (c *Claim) Data() []byte { return stored(c.data) }
@@ -137,8 +61,18 @@ func (c *Claim) Guard() coord.Op { return c.lease.Guard() }
 // if its session ends while it is under way, or if ctx has ended and no server
 // answers within a second more. In that case it goes on in the background, and
 // calling Ack again waits for the answer.
-func (c *Claim) Ack(ctx context.Context) error {
-	c.lease.cancel(errAcked)
+func (c *Claim) Ack(ctx context.Context) error { return c.AckWith(ctx) }
+
+// AckWith is Ack with the caller's own operations in the same transaction, so
+// that they apply exactly if the item is removed, and once. If one is refused,
+// AckWith returns that error and the item goes back to the queue. Only the first
+// call's operations count.
+func (c *Claim) AckWith(ctx context.Context, ops ...coord.Op) error {
+	ops = slices.Clone(ops)
+	for i := range ops {
+		ops[i].Data, ops[i].ACL = bytes.Clone(ops[i].Data), slices.Clone(ops[i].ACL) // They can outlive the call.
+	}
+	c.lease.end(&ack{ops})
 	settled := awaitWithGrace(ctx, c.lease.removed, releaseGrace)
 	switch cause := context.Cause(c.lease.ctx); {
 	case !errors.Is(cause, errAcked):
@@ -152,7 +86,7 @@ func (c *Claim) Ack(ctx context.Context) error {
 // Release ends the claim and returns the item to its place in the queue, with
 // the errors of [Lease.Release]. After Ack it does nothing, so it can be deferred.
 func (c *Claim) Release(ctx context.Context) error {
-	c.lease.cancel(errReleased)
+	c.lease.end(errReleased)
 	if errors.Is(context.Cause(c.lease.ctx), errAcked) {
 		return nil
 	}
@@ -179,20 +113,24 @@ func (c *Claim) watch(ctx context.Context) error {
 // free lets whichever of Ack, Release and a loss came first decide what becomes
 // of the item.
 func (c *Claim) free(ctx context.Context, reason error) error {
-	if errors.Is(reason, errAcked) {
-		if c.ackErr = c.finish(ctx); c.ackErr == nil {
+	var a *ack
+	if errors.As(reason, &a) {
+		guards := c.queue.guards
+		if c.ackErr = guards.explain(c.finish(ctx, slices.Concat(guards.ops(), a.ops))); c.ackErr == nil {
 			return nil
 		}
 	}
 	return c.giveBack(ctx)
 }
 
-func (c *Claim) finish(ctx context.Context) error {
+// finish removes the item, with riders in the same transaction.
+func (c *Claim) finish(ctx context.Context, riders []coord.Op) error {
 	t := c.ticket
+	t.riders = riders
 	err := t.redeem(ctx, coord.DeleteOp(c.taken, coord.AnyVersion), coord.DeleteOp(c.item, coord.AnyVersion))
 	switch {
 	case err == nil:
-		c.queue.forget(parentOf(c.item), baseOf(c.item))
+		c.tidy(ctx)
 	case t.doubt != nil:
 	case errors.Is(err, errTicketVoid) || errors.Is(err, coord.ErrNoNode):
 		return leaseLost(errNodeDeleted)
@@ -200,6 +138,19 @@ func (c *Claim) finish(ctx context.Context) error {
 		return leaseLost(err)
 	}
 	return err
+}
+
+// tidy removes the item's lane if that may be empty now. Servers sweep it only
+// once a minute, and until then every take would have to list it.
+func (c *Claim) tidy(ctx context.Context) {
+	const finishedByOthers = 8 // So many known items may be gone without our knowing.
+	lane := parentOf(c.item)
+	c.queue.known.forget(lane, baseOf(c.item))
+	if c.queue.known.count(lane) < finishedByOthers {
+		ctx, cancel := context.WithTimeout(ctx, cleanUpGrace)
+		defer cancel()
+		_ = c.ticket.session.Delete(ctx, lane, coord.AnyVersion) // The next survey sees to what this leaves.
+	}
 }
 
 // giveBack deletes whichever of the claim's nodes are its own, and returns

@@ -72,7 +72,7 @@ func (p *Participant) Context() context.Context { return p.lease.Context() }
 // [ErrLeaseLost]. If ctx ends first the caller has still left, and can call Leave
 // again to go on waiting.
 func (p *Participant) Leave(ctx context.Context) error {
-	p.lease.cancel(errReleased)
+	p.lease.end(errReleased)
 	b := p.barrier
 	if awaitWithGrace(ctx, p.lease.removed, cleanUpGrace) {
 		verdict := p.lease.Release(ctx)

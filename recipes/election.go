@@ -63,12 +63,12 @@ func (e *Election) Contenders(ctx context.Context) ([]Contender, error) {
 func (e *Election) Observe(ctx context.Context) iter.Seq2[Contender, error] {
 	return func(yield func(Contender, error) bool) {
 		var last *Contender
-		err := e.line.invalid
+		front, err := &lineFront{dir: e.line.dir}, e.line.invalid
 		for more := true; more && err == nil; {
 			more, err = onSession(ctx, e.line.c, func(s coord.Session) (bool, error) {
 				ctx, cancel := context.WithCancel(ctx)
 				defer cancel()
-				leader, changed, err := e.watchLeader(ctx, s)
+				leader, changed, err := front.watchLeader(ctx, s)
 				if err != nil {
 					return false, err
 				}
@@ -82,37 +82,6 @@ func (e *Election) Observe(ctx context.Context) iter.Seq2[Contender, error] {
 		}
 		if err != nil {
 			yield(Contender{}, failed("observe leader", e.line.path, err))
-		}
-	}
-}
-
-// watchLeader watches only the leader's node while there is one, so that other
-// candidates' coming and going wakes no observer.
-func (e *Election) watchLeader(ctx context.Context, s coord.Session) (Contender, <-chan coord.Event, error) {
-	dir := e.line.dir
-	for {
-		names, listed, err := s.Children(ctx, dir)
-		var r coord.Result
-		switch places := placesOf(names); {
-		case errors.Is(err, coord.ErrNoNode):
-			if r = s.Batch(ctx, coord.ExistsOp(dir).Watched())[0]; r.Err == nil && !r.Exists {
-				return Contender{}, r.Watch, nil
-			}
-		case err != nil:
-			return Contender{}, nil, err
-		case len(places) == 0:
-			if r = s.Batch(ctx, coord.ChildrenOp(dir).Watched())[0]; r.Err == nil && r.Stat.Pzxid == listed.Pzxid {
-				return Contender{}, r.Watch, nil
-			}
-		default:
-			node := join(dir, places[0].name)
-			if r = s.Batch(ctx, coord.GetOp(node).Watched())[0]; r.Err == nil {
-				return contenderAt(node, r.Data, r.Stat), r.Watch, nil
-			}
-		}
-		// Short of a failure, the line changed between the two reads.
-		if err := ignore(r.Err, coord.ErrNoNode); err != nil {
-			return Contender{}, nil, err
 		}
 	}
 }

@@ -3,6 +3,7 @@ package recipes_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"testing"
 	"time"
@@ -219,6 +220,19 @@ func TestHeartbeatLatchRefusesBadArguments(t *testing.T) {
 			start(w, recipes.NewHeartbeatLatch(w.admin, "/other", "a", time.Hour).Campaign).must(),
 		} {
 			require.ErrorIs(t, latch.Beat(foreign), coord.ErrInvalid)
+		}
+	})
+}
+
+func TestCrowdedElectionLeavesItsNodesDataAlone(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		w.write("/used", "settings")
+		for path, want := range map[string]string{"/used": "^settings$", "/e": `^front\n(_c_[-0-9a-f]{36}-latch-\d{10}\n){8}$`} {
+			for i := range 33 {
+				w.enqueue(recipes.NewElection(w.admin, path, fmt.Sprint(i)).Campaign, path, i+1)
+			}
+			require.Regexp(t, want, string(w.dataAt(path)))
+			require.Equal(t, "0", pull(w, recipes.NewElection(w.admin, path, "").Observe)().ID)
 		}
 	})
 }

@@ -13,11 +13,12 @@ import (
 )
 
 // A waiter's node outlives its Enter if it is cut off, so nodes alone cannot be
-// counted. Before a round starts, one waiter calls the roll: it writes called in
-// the others' nodes, and each that is still waiting writes present.
+// counted. Before a round starts, one waiter calls the roll: it writes called and
+// its name in the others' nodes, and each that is still waiting writes present and
+// that name. One who then withdraws sets the caller's node, which fails the start.
 const (
-	called  = "called"
-	present = "present"
+	called  = "called "
+	present = "present "
 	// answerTag is the fourth group of the name of a waiter that answers the roll.
 	// No random UUID has it. Other clients' waiters count as they stand.
 	answerTag = "ca11"
@@ -39,6 +40,7 @@ type entrant struct {
 	arrived int64 // the zxid of its first node
 	// answered is the round that was the last when it first let itself be counted.
 	answered *round
+	ushers   []string // those whose roll it has answered
 }
 
 // Enter returns once a round that includes the caller has started. ctx bounds
@@ -83,6 +85,15 @@ func (e *entrant) withdraw(ctx context.Context, reason error) (*Participant, err
 		if err := ignore(e.node.free(ctx, reason), coord.ErrNoNode); err != nil {
 			return err
 		}
+		for _, usher := range e.ushers {
+			err := coord.ErrUnknownOutcome
+			for errors.Is(err, coord.ErrUnknownOutcome) {
+				err = e.node.session.Batch(ctx, touch(join(e.path, usher)))[0].Err
+			}
+			if ignore(err, coord.ErrNoNode) != nil {
+				return err
+			}
+		}
 		r, err := decodeRound(&e.node.session.Batch(ctx, coord.GetOp(e.path))[0])
 		if err == nil && r.stat.Czxid == e.answered.stat.Czxid {
 			outcome <- r
@@ -117,7 +128,7 @@ func (e *entrant) step(ctx context.Context, s coord.Session) (*Participant, erro
 		return nil, err
 	}
 	e.arrived = cmp.Or(e.arrived, own.Stat.Czxid)
-	switch {
+	switch usher, isCalled := strings.CutPrefix(string(own.Data), called); {
 	case last.includes(e.node.name):
 		e.answered = cmp.Or(e.answered, &last)
 		return e.pass(ctx, last, own.Stat)
@@ -125,18 +136,21 @@ func (e *entrant) step(ctx context.Context, s coord.Session) (*Participant, erro
 		_, err = s.Create(ctx, e.node.path(), []byte{}, coord.Ephemeral)
 	case own.Stat.EphemeralOwner != s.ID():
 		err = s.Delete(ctx, e.node.path(), coord.AnyVersion)
-	case string(own.Data) == called:
-		e.answered = cmp.Or(e.answered, &last)
-		_, err = s.Multi(ctx, setAt(e.node.path(), []byte(present), own.Stat.Version)...)
+	case isCalled && participantName.MatchString(usher):
+		if e.answered = cmp.Or(e.answered, &last); !slices.Contains(e.ushers, usher) {
+			e.ushers = append(e.ushers, usher)
+		}
+		_, err = s.Multi(ctx, setAt(e.node.path(), []byte(present+usher), own.Stat.Version)...)
 	default:
-		err = e.stand(watchCtx, s, last, own.Watch, roster.Watch)
+		err = e.stand(watchCtx, s, last, own, roster.Watch)
 	}
 	return nil, ignore(ignore(ignore(err, coord.ErrNoNode), coord.ErrNodeExists), coord.ErrBadVersion)
 }
 
 // stand waits among the others. The lowest name that answers the roll is the
 // usher, which alone watches arrivals. Each of the rest watches the one before it.
-func (e *entrant) stand(ctx context.Context, s coord.Session, last round, own, roster <-chan coord.Event) error {
+func (e *entrant) stand(ctx context.Context, s coord.Session, last round, self *coord.Result, roster <-chan coord.Event) error {
+	own := self.Watch
 	names, _, err := s.Children(ctx, e.path)
 	if err != nil {
 		return err
@@ -164,7 +178,7 @@ func (e *entrant) stand(ctx context.Context, s coord.Session, last round, own, r
 		return err
 	}
 	e.answered = cmp.Or(e.answered, &last)
-	_, err = s.Multi(ctx, e.start(last, waiting, ready.Exists)...)
+	_, err = s.Multi(ctx, e.start(last, waiting, self.Stat.Version, ready.Exists)...)
 	return err
 }
 
@@ -185,23 +199,22 @@ func (e *entrant) callRoll(ctx context.Context, s coord.Session, waiting []strin
 	var calls []coord.Op
 	for _, name := range waiting {
 		if answersRoll(name) && name != e.node.name {
-			calls = append(calls, coord.SetOp(join(e.path, name), []byte(called), coord.AnyVersion))
+			calls = append(calls, coord.SetOp(join(e.path, name), []byte(called+e.node.name), coord.AnyVersion))
 		}
 	}
-	if len(calls) == 0 {
-		return true, nil
-	}
-	if _, err := s.Multi(ctx, calls...); err != nil {
-		return false, err
+	for _, r := range s.Batch(ctx, calls...) {
+		if r.Err != nil {
+			return false, r.Err
+		}
 	}
 	for _, call := range calls {
 		for {
 			data, _, watch, err := s.GetW(ctx, call.Path)
-			if err != nil || len(data) == 0 { // It is empty if it has registered again.
-				return false, err
-			}
-			if string(data) == present {
+			if string(data) == present+e.node.name {
 				break
+			}
+			if string(data) != called+e.node.name { // It is gone or new, or another has called it.
+				return false, err
 			}
 			if awaitAny(watch, own, roster); isClosed(own) || isClosed(roster) {
 				return false, nil
@@ -212,11 +225,15 @@ func (e *entrant) callRoll(ctx context.Context, s coord.Session, waiting []strin
 }
 
 // start returns the transaction that starts a round. It fails if somebody who
-// was counted has withdrawn.
-func (e *entrant) start(last round, waiting []string, ready bool) []coord.Op {
+// was counted has withdrawn. It does not grow with those who answer the roll, since
+// some backends take few operations in one.
+func (e *entrant) start(last round, waiting []string, version int32, ready bool) []coord.Op {
 	ops := setAt(e.path, []byte(strings.Join(waiting, "\n")), last.stat.Version)
+	ops = append(ops, checkAt(e.node.path(), version)...)
 	for _, name := range waiting {
-		ops = append(ops, coord.CheckOp(join(e.path, name), coord.AnyVersion))
+		if !answersRoll(name) {
+			ops = append(ops, coord.CheckOp(join(e.path, name), coord.AnyVersion))
+		}
 	}
 	if ready {
 		ops = append(ops, coord.DeleteOp(join(e.path, readyName), coord.AnyVersion))

@@ -213,3 +213,66 @@ func ExampleDeleteAll() {
 	fmt.Println(found, err)
 	// Output: false <nil>
 }
+
+func ExampleMultiMutex() {
+	ctx := context.Background()
+	c, err := coord.Open(ctx, "sim://", simbackend.Scheme)
+	if err != nil {
+		panic(err)
+	}
+	defer c.Close()
+
+	accounts := recipes.NewMultiMutex(c, []string{"/accounts/bob", "/accounts/alice"})
+	err = accounts.Run(ctx, func(ctx context.Context, lease *recipes.Lease) error {
+		_, err := c.Multi(ctx, append(lease.Guards(), coord.CreateOp("/transfer", nil))...)
+		return err
+	})
+	fmt.Println(err)
+	// Output: <nil>
+}
+
+func ExampleRWMutex_Downgrade() {
+	ctx := context.Background()
+	c, err := coord.Open(ctx, "sim://", simbackend.Scheme)
+	if err != nil {
+		panic(err)
+	}
+	defer c.Close()
+
+	schema := recipes.NewRWMutex(c, "/locks/schema")
+	write, err := schema.Lock(ctx)
+	if err != nil {
+		panic(err)
+	}
+	defer write.Release(ctx)
+	read, err := schema.Downgrade(ctx, write)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println("writing:", write.Context().Err() == nil, "reading:", read.Context().Err() == nil)
+	fmt.Println(read.Release(ctx))
+	// Output:
+	// writing: false reading: true
+	// <nil>
+}
+
+func ExampleValue_WithGuard() {
+	ctx := context.Background()
+	c, err := coord.Open(ctx, "sim://", simbackend.Scheme)
+	if err != nil {
+		panic(err)
+	}
+	defer c.Close()
+
+	lease, err := recipes.NewElection(c, "/scheduler", "a").Campaign(ctx)
+	if err != nil {
+		panic(err)
+	}
+	plan := recipes.NewValue(c, "/plan").WithGuard(lease.Guard())
+	fmt.Println(lease.Release(ctx))
+	_, err = plan.CompareAndSet(ctx, 0, []byte("too late"))
+	fmt.Println(errors.Is(err, recipes.ErrLeaseLost))
+	// Output:
+	// <nil>
+	// true
+}

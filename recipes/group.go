@@ -54,12 +54,8 @@ func (g *Group) Members(ctx context.Context) ([]Member, error) {
 	if err != nil || len(ids) == 0 {
 		return nil, failed("list group", g.path, ignore(err, coord.ErrNoNode))
 	}
-	reads := make([]coord.Op, len(ids))
-	for i, id := range ids {
-		reads[i] = coord.GetOp(join(g.path, id))
-	}
 	var members []Member
-	for i, r := range g.client.Batch(ctx, reads...) {
+	for i, r := range getAll(ctx, g.client, g.path, ids) {
 		if ignore(r.Err, coord.ErrNoNode) != nil {
 			return nil, failed("list group", g.path, r.Err)
 		}

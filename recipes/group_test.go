@@ -219,3 +219,16 @@ func TestSharesAGroupWithCurator(t *testing.T) {
 		w.eventually("Curator lists both", func() bool { return p.ask("members /pool") == "[go=1, java=2]" })
 	})
 }
+
+func TestGroupShowsARestartAsANewIncarnation(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		m := w.join(w.admin, "m", "same").must()
+		next := pull(w, recipes.NewGroup(w.admin, "/pool").Observe)
+		first := next()[0]
+		require.NoError(t, m.Update(w.ctx, []byte("other")))
+		require.Equal(t, first.Incarnation, next()[0].Incarnation)
+		require.NoError(t, m.Leave(w.ctx))
+		w.join(w.admin, "m", "other").must()
+		require.Greater(t, next()[0].Incarnation, first.Incarnation)
+	})
+}

@@ -1,8 +1,13 @@
 package recipes_test
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"runtime"
 	"slices"
+	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,6 +15,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend"
 )
 
 // wide lets one client stand in for many.
@@ -60,4 +66,119 @@ func TestDoubleBarrierRoundCostsByItsSize(t *testing.T) {
 		})
 	}
 	require.LessOrEqual(t, cost[200], 15*cost[20])
+}
+
+func TestOneItemCostsTheSameHoweverManyConsumersAreIdle(t *testing.T) {
+	cost := map[int]int{}
+	for _, idle := range []int{10, 100} {
+		onSim(t, func(t *testing.T, w *world) {
+			var m meter
+			c, claims := m.on(w.client("a", wide)), make(chan *recipes.Claim, 1)
+			w.lineUp(c, idle, idle, claims)
+			cost[idle], _ = m.during(func() {
+				require.NoError(t, recipes.NewQueue(c, "/q").Put(w.ctx, nil, 0))
+				require.NoError(t, (<-claims).Ack(w.ctx))
+				w.lineUp(c, 1, idle, claims)
+			})
+			t.Log(idle, "idle consumers:", cost[idle], "requests")
+		})
+	}
+	require.LessOrEqual(t, cost[100], cost[10]+10)
+}
+
+func TestTakeCostsTheSameHoweverManyPrioritiesWereUsed(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		var m meter
+		q := recipes.NewQueue(m.on(w.admin), "/q")
+		for priority := range 101 {
+			w.put(priority, "job")
+		}
+		for range 101 {
+			before := m.requests.Load()
+			w.finish(q, "job")
+			require.EqualValues(t, 10, m.requests.Load()-before, "with the Ack")
+		}
+	}, simbackend.WithTick(30*time.Second)) // No sweep comes to its aid.
+}
+
+func TestHandOverCostsLittleWithAllCandidatesObserving(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		const candidates = 1000
+		var (
+			m    meter
+			seen atomic.Int64
+		)
+		e, leases := recipes.NewElection(m.on(w.client("a", wide)), "/e", ""), make(chan *recipes.Lease, 1)
+		leases <- start(w, e.Campaign).must()
+		for range candidates { // They begin when there is nobody else to know of.
+			go func() {
+				for _, err := range e.Observe(w.ctx) {
+					if err == nil {
+						seen.Add(1)
+					}
+				}
+			}()
+		}
+		m.settle()
+		for range candidates - 1 {
+			go func() {
+				if lease, err := e.Campaign(w.ctx); err == nil {
+					leases <- lease
+				}
+			}()
+		}
+		most := 0
+		for range 10 {
+			_, bytes := m.during(func() { w.release(<-leases) })
+			most = max(most, bytes)
+		}
+		t.Log(most, "bytes")
+		require.EqualValues(t, 11*candidates, seen.Load())
+		require.Less(t, most, 1_500_000)
+	})
+}
+
+func TestCacheKeepsFewGoroutinesAsItsNodesAreSet(t *testing.T) {
+	for _, nodes := range []int{10_000, 1000} {
+		onSim(t, func(t *testing.T, w *world) {
+			require.NoError(t, fill(w.ctx, w.admin, nodes))
+			c, writer := w.client("a", wide), w.client("b")
+			if nodes == 1000 {
+				c = withoutPersistentWatches(c)
+			}
+			before := runtime.NumGoroutine()
+			cache := w.cache(c, recipes.CacheChildren)
+			for i := 0; i < nodes; i += nodes / 200 {
+				var sets []coord.Op
+				for j := range nodes / 200 {
+					sets = append(sets, coord.SetOp(fmt.Sprint("/tree/node-", (i+j)*7919%nodes), []byte("new"), 0))
+				}
+				require.NoError(t, onlyErr(writer.Multi(w.ctx, sets...)))
+			}
+			time.Sleep(time.Second)
+			t.Log(nodes, "nodes:", runtime.NumGoroutine()-before, "goroutines")
+			require.Less(t, runtime.NumGoroutine()-before, 10)
+			require.False(t, slices.ContainsFunc(cache.Children("/tree"), func(n recipes.Node) bool { return string(n.Data) != "new" }))
+		})
+	}
+}
+
+// PADDOCK_CHILDREN=100000 is the size that the manual gives.
+func TestOneNewChildCostsACacheOneRead(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		children, _ := strconv.Atoi(cmp.Or(os.Getenv("PADDOCK_CHILDREN"), "1000"))
+		require.NoError(t, fill(w.ctx, w.admin, children))
+		var m meter
+		c := w.client("a", wide)
+		require.NoError(t, c.Sync(w.ctx))
+		next := pull(w, w.cache(m.on(c), recipes.CacheSubtree).Observe)
+		require.Len(t, next(), children+1)
+		loading := m.requests.Load()
+		require.EqualValues(t, children+4, loading, "it is watched once it is ready")
+		m.bytes.Store(0)
+		w.write("/tree/new", "")
+		require.Equal(t, []string{"created /tree/new="}, spellChanges(next()))
+		t.Log(m.bytes.Load(), "bytes")
+		require.Less(t, m.bytes.Load(), int64(10_000))
+	})
 }

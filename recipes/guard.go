@@ -30,14 +30,12 @@ func (g *guardSet) validate() error {
 	return nil
 }
 
-// explain uncovers a [riderError], in a transaction whose first riders are g's.
+// explain is uncover for a transaction whose first riders are g's.
 func (g *guardSet) explain(err error) error {
 	var rider *riderError
-	switch {
-	case !errors.As(err, &rider):
-		return err
-	case rider.index < len(g.ops()) && (errors.Is(rider.err, coord.ErrNoNode) || errors.Is(rider.err, coord.ErrBadVersion)):
+	if errors.As(err, &rider) && rider.index < len(g.ops()) &&
+		(errors.Is(rider.err, coord.ErrNoNode) || errors.Is(rider.err, coord.ErrBadVersion)) {
 		return leaseLost(rider.err)
 	}
-	return rider.err
+	return uncover(err)
 }

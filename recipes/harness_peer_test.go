@@ -24,10 +24,10 @@ type peer struct {
 }
 
 // javaPeer runs a Java source file with Curator on its class path.
-func javaPeer(t *testing.T, w *world, script string) *peer {
-	const install = "default-jdk-headless libcurator-recipes-java"
+func javaPeer(t *testing.T, w *world, script string, moreJars ...string) *peer {
+	const install = "default-jdk-headless libcurator-recipes-java libcurator-discovery-java"
 	var jars []string
-	for _, name := range []string{"curator-recipes", "curator-framework", "curator-client", "zookeeper", "zookeeper-jute", "guava", "slf4j-api", "slf4j-nop"} {
+	for _, name := range append(moreJars, "curator-recipes", "curator-framework", "curator-client", "zookeeper", "zookeeper-jute", "guava", "slf4j-api", "slf4j-nop") {
 		jar := filepath.Join("/usr/share/java", name+".jar")
 		_, err := os.Stat(jar)
 		needPeer(t, install, err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -50,6 +51,9 @@ func (l *writeLog) note(op coord.Op) {
 		}[op.Mode]
 	}
 	data := fmt.Sprintf("%q", op.Data)
+	if len(op.Data) == 1024 {
+		data = `"padding"`
+	}
 	if op.Data == nil {
 		data = "null" // kazoo 569
 	}
@@ -109,7 +113,43 @@ func TestDataLayouts(t *testing.T) {
 			sequential /p/priority-999/_c_U-item- "z"
 			ephemeral /p/_c_U-claim-_c_U-item-0000000000 ""
 			ephemeral /p/taken-_c_U-item-0000000000 "U"
+			set /p/priority-007/_c_U-item-0000000000 "x"
 			set /p/revision ""`},
+		{"Queue's further nodes", func(w *world, c coord.Coordinator) error {
+			q := recipes.NewQueue(c, "/p").WithMaxDeliveries(1)
+			require.NoError(w.t, q.PutAt(w.ctx, []byte("x"), 7, time.UnixMilli(946684801000))) // in a second of virtual time
+			require.NoError(w.t, w.take(q, "x").Release(w.ctx))
+			w.requireEmpty(q)
+			return nil
+		}, `
+			persistent /p ""
+			ephemeral /p/_c_U-put ""
+			container /p/delayed ""
+			set /p/delayed "padding"
+			set /p/delayed ""
+			set /p/delayed ""
+			persistent /p/delayed/0000946684801000-007-U "x"
+			persistent /p/revision ""
+			container /p/idle ""
+			ephemeral sequential /p/idle/_c_U-lock- ""
+			ephemeral /p/_c_U-put ""
+			container /p/priority-007 ""
+			set /p/revision ""
+			sequential /p/priority-007/_c_U-item- "x"
+			ephemeral /p/_c_U-claim-_c_U-item-0000000000 ""
+			ephemeral /p/taken-_c_U-item-0000000000 "U"
+			set /p/priority-007/_c_U-item-0000000000 "x"
+			set /p/revision ""
+			ephemeral /p/_c_U-claim-_c_U-item-0000000000 ""
+			ephemeral /p/taken-_c_U-item-0000000000 "U"
+			container /p/dead ""
+			persistent /p/dead/007-1-U "x"`},
+		{"Discovery", func(w *world, c coord.Coordinator) error {
+			return onlyErr(recipes.NewDiscovery(c, "/p").Register(w.ctx, recipes.Instance{Service: "s", Address: "h", Port: 80, Registered: time.UnixMilli(1234)}))
+		}, `
+			container /p ""
+			container /p/s ""
+			ephemeral /p/s/U "{\"name\":\"s\",\"id\":\"U\",\"address\":\"h\",\"port\":80,\"sslPort\":null,\"payload\":null,\"registrationTimeUTC\":1234,\"serviceType\":\"DYNAMIC\",\"uriSpec\":null}"`},
 		{"Barrier", func(w *world, c coord.Coordinator) error { return recipes.NewBarrier(c, "/a/p").Set(w.ctx) }, `
 			container /a ""
 			ephemeral /a/_c_U-barrier ""
@@ -123,8 +163,8 @@ func TestDataLayouts(t *testing.T) {
 			persistent /round ""
 			ephemeral /round/U ""
 			ephemeral /round/U ""
-			set /round/U "called"
-			set /round/U "present"
+			set /round/U "called U"
+			set /round/U "present U"
 			set /round "U\nU"
 			persistent /round/ready ""`},
 		{"Partitioner", func(w *world, c coord.Coordinator) error {

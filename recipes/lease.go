@@ -124,7 +124,7 @@ func (l *Lease) Guards() []coord.Op { return l.held.guards() }
 // ended it waits at most a second more for a server. Without an answer it
 // cannot vouch for the lease, and the deletion goes on in the background.
 func (l *Lease) Release(ctx context.Context) error {
-	l.cancel(errReleased)
+	l.end(errReleased)
 	removed := awaitWithGrace(ctx, l.removed, releaseGrace)
 	reason := ignore(context.Cause(l.ctx), errReleased)
 	switch {
@@ -141,6 +141,13 @@ func (l *Lease) Release(ctx context.Context) error {
 		return failed("release", l.path, l.removeErr)
 	}
 	return failed("release", l.path, leaseLost(reason))
+}
+
+// end is the holder's cancel, which an overdue lease must forestall.
+func (l *Lease) end(reason error) {
+	if l.ctx.Err() == nil {
+		l.cancel(reason)
+	}
 }
 
 func leaseLost(reason error) error { return fmt.Errorf("%w: %w", ErrLeaseLost, reason) }

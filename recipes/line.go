@@ -142,10 +142,16 @@ func (l *line) stand(ctx context.Context, node *ownNode, p patience) (int64, err
 		case err != nil:
 			return 0, err
 		case ahead < l.limit:
+			if l.marker == latchMarker && len(names) >= crowd {
+				publishFront(ctx, node.session, l.dir, names)
+			}
 			return stat.Pzxid, nil
 		case p == tryOnce:
 			return 0, ErrLocked
 		case l.limit == 1:
+			if l.marker == latchMarker && ahead%crowd == crowd-1 {
+				publishFront(ctx, node.session, l.dir, names)
+			}
 			_, err = awaitChange(ctx, node.session, l.dir, nearest)
 		default:
 			// Any holder may be the next to go. The gate keeps this to one watcher.

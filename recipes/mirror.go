@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -14,16 +15,23 @@ import (
 const mirrorBatch = 1024
 
 // A mirror follows a node and its descendants, for every recipe that observes.
-// Each node has a watch on its data and, where children matter, one on those.
+// Each node has a watch on its data and, where children matter, one on those,
+// until there are so many that one watch on the whole tree takes over: see treeWatch.
 // A listing only ever adds nodes, and only a node's own read removes it, so the
 // order in which watches are answered cannot lose anything.
 type mirror struct {
+	scope
 	root    *mirrored
+	size    int          // nodes below the root
 	reads   []mirrorRead // yet to be sent
 	changes []Change     // yet to be reported
-	// leaves are listings of nodes known to be childless. They only set a watch,
-	// so they wait until after the report, which halves the time to load.
-	leaves []mirrorRead
+	// later are reads that wait until after the report: those that events ask for,
+	// and listings of childless nodes, which only set a watch.
+	later    []mirrorRead
+	reported bool
+
+	large bool       // it has wanted a watch on the tree
+	tree  *treeWatch // nil while each node has its own watches
 }
 
 type mirrored struct {
@@ -34,10 +42,11 @@ type mirrored struct {
 	mzxid    int64
 	present  bool // reported as created
 	listed   bool // a listing is due, or its watch is set
+	noted    bool // an event has asked for a read that is not sent yet
 	dropped  bool
 }
 
-// A mirrorRead is a get, children or exists request, with a watch.
+// A mirrorRead is a get, children or exists request.
 type mirrorRead struct {
 	node *mirrored
 	kind coord.OpKind
@@ -47,33 +56,21 @@ type mirrorRead struct {
 type scope struct {
 	path  string
 	depth int
+	// lenient takes a node below path that may not be read for absent.
+	lenient bool
 }
 
-// follow calls report once the nodes of the scope are read,
-// and again after each set of changes. A deletion carries only its path. It
-// returns nil once report returns false, and otherwise what made it stop.
+// errGrown makes a mirror start over, with a watch on the tree.
+var errGrown = errors.New("the mirror has grown large")
+
+// follow calls report once the nodes of the scope are read, and again after each
+// set of changes. A deletion carries only its path. It returns nil once report
+// returns false, and otherwise what made it stop.
 func follow(ctx context.Context, c coord.Coordinator, sc scope, report func([]Change) bool) error {
-	m := &mirror{root: &mirrored{path: sc.path, depth: sc.depth}}
-	first := true
+	m := &mirror{scope: sc, root: &mirrored{path: sc.path, depth: sc.depth}}
 	_, err := onSession(ctx, c, func(s coord.Session) (struct{}, error) {
-		ctx, watches := newWatchSet[mirrorRead](ctx)
-		defer watches.close()
-		m.reads, m.leaves = nil, nil
-		m.reread(m.root)
 		for {
-			if err := m.catchUp(ctx, s, watches); err != nil {
-				return struct{}{}, err
-			}
-			if changes := m.changes; first || len(changes) > 0 {
-				m.changes, first = nil, false
-				if !report(changes) {
-					return struct{}{}, nil
-				}
-			}
-			if m.reads, m.leaves = m.leaves, nil; len(m.reads) == 0 {
-				m.reads = watches.wait()
-			}
-			if err := ctx.Err(); err != nil {
+			if err := m.run(ctx, s, report); !errors.Is(err, errGrown) {
 				return struct{}{}, err
 			}
 		}
@@ -81,7 +78,40 @@ func follow(ctx context.Context, c coord.Coordinator, sc scope, report func([]Ch
 	return err
 }
 
-// reread starts over on a new session, which has no watches.
+func (m *mirror) run(ctx context.Context, s coord.Session, report func([]Change) bool) (err error) {
+	ctx, watches := newWatchSet[mirrorRead](ctx)
+	defer watches.close()
+	if m.tree = nil; m.large {
+		if m.tree, err = watchTree(ctx, s, m); err != nil {
+			return err
+		}
+	}
+	m.reads, m.later = nil, nil
+	m.reread(m.root)
+	for {
+		if err := m.catchUp(ctx, s, watches); err != nil {
+			return err
+		}
+		if changes := m.changes; !m.reported || len(changes) > 0 {
+			m.changes, m.reported = nil, true
+			if !report(changes) {
+				return nil
+			}
+		}
+		switch {
+		case m.tree != nil:
+			err = m.tree.wait(ctx, s)
+		case len(m.later) == 0:
+			m.later = watches.wait()
+		}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		m.reads, m.later = append(m.reads, m.later...), nil
+	}
+}
+
+// reread starts over on what may have changed unseen.
 func (m *mirror) reread(n *mirrored) {
 	n.listed = false
 	m.reads = append(m.reads, mirrorRead{n, coord.OpGet})
@@ -97,24 +127,31 @@ func (m *mirror) catchUp(ctx context.Context, s coord.Session, watches *watchSet
 		n := min(len(m.reads), mirrorBatch)
 		reads := slices.DeleteFunc(m.reads[:n:n], func(r mirrorRead) bool { return r.node.dropped })
 		m.reads = m.reads[n:]
-		if len(reads) == 0 {
-			continue
-		}
 		ops := make([]coord.Op, len(reads))
 		for i, read := range reads {
-			ops[i] = coord.Op{Kind: read.kind, Path: read.node.path, Watch: true}
+			ops[i] = coord.Op{Kind: read.kind, Path: read.node.path, Watch: m.tree == nil}
+			read.node.noted = read.node.noted && read.kind != coord.OpGet
 		}
-		results := s.Batch(ctx, ops...)
-		for i, read := range reads {
-			r := &results[i]
-			if ignore(r.Err, coord.ErrNoNode) != nil {
+		wasLarge := m.large
+		for i, r := range s.Batch(ctx, ops...) {
+			read := reads[i]
+			hidden := m.lenient && read.node != m.root && errors.Is(r.Err, coord.ErrNoAuth)
+			switch {
+			case ignore(r.Err, coord.ErrNoNode) != nil && !hidden:
 				return r.Err
-			}
-			if !read.node.dropped && m.apply(read, r) {
+			case read.node.dropped:
+			case hidden:
+				m.hide(read.node)
+			case m.apply(read, &r) && m.tree == nil:
 				watches.add(r.Watch, read)
 			}
 		}
-		watches.start()
+		if m.large != wasLarge {
+			return errGrown
+		}
+		if m.tree != nil {
+			m.tree.drain()
+		}
 	}
 	return nil
 }
@@ -143,16 +180,22 @@ func (m *mirror) apply(read mirrorRead, r *coord.Result) bool {
 }
 
 func (m *mirror) adopt(n *mirrored, names []string) {
-	if n.children == nil && len(names) > 0 {
-		n.children = make(map[string]*mirrored, len(names))
-	}
 	for _, name := range names {
 		if n.children[name] == nil {
-			child := &mirrored{path: join(n.path, name), depth: n.depth - 1, parent: n}
-			n.children[baseOf(child.path)] = child
-			m.reads = append(m.reads, mirrorRead{child, coord.OpGet})
+			m.reads = append(m.reads, mirrorRead{m.add(n, name), coord.OpGet})
 		}
 	}
+}
+
+func (m *mirror) add(parent *mirrored, name string) *mirrored {
+	if parent.children == nil {
+		parent.children = map[string]*mirrored{}
+	}
+	child := &mirrored{path: join(parent.path, name), depth: parent.depth - 1, parent: parent}
+	parent.children[baseOf(child.path)] = child
+	m.size++
+	m.large = m.large || m.size > largeTree
+	return child
 }
 
 // update compares zxids, because a recreated node may have the same version.
@@ -169,8 +212,9 @@ func (m *mirror) update(n *mirrored, r *coord.Result) {
 		n.listed = true
 		if list := (mirrorRead{n, coord.OpChildren}); r.Stat.NumChildren > 0 {
 			m.reads = append(m.reads, list)
-		} else {
-			m.leaves = append(m.leaves, list)
+			m.large = m.large || r.Stat.NumChildren > largeTree // That saves listing them twice.
+		} else if m.tree == nil {
+			m.later = append(m.later, list)
 		}
 	}
 }
@@ -178,17 +222,37 @@ func (m *mirror) update(n *mirrored, r *coord.Result) {
 // remove forgets a node that is gone. Its parent's watch will tell if it comes
 // back; the root has to watch for itself.
 func (m *mirror) remove(n *mirrored) {
+	m.vacate(n)
+	switch {
+	case n != m.root:
+		n.dropped = true
+		delete(n.parent.children, baseOf(n.path))
+		m.size--
+	case m.tree == nil:
+		m.reads = append(m.reads, mirrorRead{n, coord.OpExists})
+	default:
+		n.listed = false
+	}
+}
+
+// hide keeps a node that may not be read for the audit's count. Without an audit
+// it forgets it, so that the next listing tries again.
+func (m *mirror) hide(n *mirrored) {
+	if m.tree == nil {
+		m.remove(n)
+	} else {
+		m.vacate(n)
+		n.listed = false
+	}
+}
+
+// vacate reports a node and all below it as deleted.
+func (m *mirror) vacate(n *mirrored) {
 	for _, name := range slices.Sorted(maps.Keys(n.children)) {
 		m.remove(n.children[name])
 	}
 	if n.present {
 		n.present = false
 		m.changes = append(m.changes, Change{coord.EventDeleted, Node{Path: n.path}})
-	}
-	if n == m.root {
-		m.reads = append(m.reads, mirrorRead{n, coord.OpExists})
-	} else {
-		n.dropped = true
-		delete(n.parent.children, baseOf(n.path))
 	}
 }

@@ -60,6 +60,15 @@ func makeDir(ctx context.Context, t coord.Tree, dir string, mode coord.Mode) err
 	}
 }
 
+// getAll reads the named children of dir, in one round trip.
+func getAll(ctx context.Context, t coord.Tree, dir string, names []string) []coord.Result {
+	reads := make([]coord.Op, len(names))
+	for i, name := range names {
+		reads[i] = coord.GetOp(join(dir, name))
+	}
+	return t.Batch(ctx, reads...)
+}
+
 // An ownNode is an ephemeral sequential node that belongs to one attempt on
 // one session. Its name holds an id by which it is found after a lost reply,
 // so it is never doubled, and never confused with an earlier attempt's.

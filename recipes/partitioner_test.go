@@ -128,7 +128,7 @@ func TestPartitionerHandsOverAtOnceWhileAnotherMemberIsDead(t *testing.T) {
 }
 
 func TestPartitionerPassesAShardOnOnlyOnceItsWorkHasReturned(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
+	onSim(t, func(_ *testing.T, w *world) {
 		f, finish := w.fleet(3), make(chan struct{})
 		ctx, cancel := context.WithCancel(w.ctx)
 		slow := begin(w, func(context.Context) error {

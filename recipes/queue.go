@@ -1,11 +1,11 @@
 package recipes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
-	"sync"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -32,19 +32,36 @@ const (
 // ZooKeeper keeps every item in memory and writes each through the quorum. It
 // suits a short queue of small, rare jobs, and is no message broker.
 type Queue struct {
-	client coord.Coordinator
-	path   string
-
-	mu sync.Mutex
-	// known holds, by lane, the items that were last listed there and are not
-	// known to be gone, oldest first. Whatever was put since comes after them.
-	known map[string][]string
+	client        coord.Coordinator
+	path          string
+	guards        *guardSet
+	maxDeliveries int   // 0 for no limit
+	invalid       error // what was wrong with the arguments
+	known         *listings
 }
 
 // NewQueue returns the queue at path. Keep it for all of a consumer's takes: it
 // remembers its last listing.
 func NewQueue(c coord.Coordinator, path string) *Queue {
-	return &Queue{client: forRecipe(c), path: path, known: map[string][]string{}}
+	return &Queue{client: forRecipe(c), path: path, invalid: coord.ValidatePath(path), known: &listings{lanes: map[string][]string{}}}
+}
+
+// WithGuard returns the same queue, on which putting, taking, acknowledging,
+// requeueing and discarding are guarded: see [Value.WithGuard].
+func (q *Queue) WithGuard(guards ...coord.Op) *Queue {
+	guarded := *q
+	guarded.guards = q.guards.with(guards)
+	guarded.invalid = cmp.Or(q.invalid, guarded.guards.validate())
+	return &guarded
+}
+
+// WithMaxDeliveries returns the same queue, whose takes set an item aside once it
+// has been delivered n times: see [Queue.DeadLetters]. The limit is not stored, so
+// give every consumer the same.
+func (q *Queue) WithMaxDeliveries(n int) *Queue {
+	limited := *q
+	limited.maxDeliveries, limited.invalid = n, cmp.Or(q.invalid, atLeastOne("the number of deliveries", n))
+	return &limited
 }
 
 func (q *Queue) child(name string) string { return join(q.path, name) }
@@ -54,19 +71,26 @@ func (q *Queue) child(name string) string { return join(q.path, name) }
 // [coord.ErrUnknownOutcome] only if its context or its session ends while it is
 // under way.
 func (q *Queue) Put(ctx context.Context, data []byte, priority int) error {
-	return failed("put in queue", q.path, q.put(ctx, stored(data), priority))
+	err := cmp.Or(q.invalid, validatePriority(priority))
+	if err == nil {
+		err = q.guards.explain(q.put(ctx, stored(data), priority, q.guards.ops()))
+	}
+	return failed("put in queue", q.path, err)
 }
 
-func (q *Queue) put(ctx context.Context, data []byte, priority int) error {
+func validatePriority(priority int) error {
 	if priority < 0 || priority > maxPriority {
 		return fmt.Errorf("%w: the priority is %d, and must be from 0 to %d", coord.ErrInvalid, priority, maxPriority)
 	}
-	if err := coord.ValidatePath(q.path); err != nil {
-		return err
-	}
+	return nil
+}
+
+// put applies riders in the same transaction, or fails with a [riderError].
+func (q *Queue) put(ctx context.Context, data []byte, priority int, riders []coord.Op) error {
 	lane := q.child(fmt.Sprintf("%s%03d", lanePrefix, priority))
-	// The ticket's deletion is also what wakes consumers, who watch only q.path.
+	// The ticket's deletion is also what wakes a consumer that watches only q.path.
 	return withTicket(ctx, q.client, q.path, "put", func(t *ticket) error {
+		t.riders = riders
 		item := coord.CreateOp(join(lane, attemptName(t.id, itemMarker)), data, coord.Sequential)
 		for {
 			reads, err := t.issue(ctx, persistent, coord.ExistsOp(lane), coord.ExistsOp(q.child(revisionName)))
@@ -77,7 +101,7 @@ func (q *Queue) put(ctx context.Context, data []byte, priority int) error {
 			if err != nil {
 				return err
 			}
-			// Another may have made the lane first, or the servers swept it away.
+			// Another may have made the lane first, or removed it.
 			err = t.redeem(ctx, append(ops, item)...)
 			if !errors.Is(err, coord.ErrNoNode) && !errors.Is(err, coord.ErrNodeExists) {
 				return err
@@ -102,6 +126,39 @@ func (q *Queue) announce(path string, lane, revision *coord.Result) ([]coord.Op,
 		return nil, fmt.Errorf("%q: %w", path, ErrSequenceExhausted)
 	}
 	return []coord.Op{touch(path)}, nil
+}
+
+// Len counts the items that are waiting, claimed or not yet due. It lists them
+// all, and while the queue is in use it is only near the truth.
+func (q *Queue) Len(ctx context.Context) (int, error) {
+	n, err := q.count(ctx)
+	return n, failed("measure queue", q.path, err)
+}
+
+// count looks at the delayed items first, so one that falls due is not missed.
+func (q *Queue) count(ctx context.Context) (int, error) {
+	if q.invalid != nil {
+		return 0, q.invalid
+	}
+	delayed := readFresh(ctx, q.client, coord.ChildrenOp(q.child(delayedName)))
+	names, _, err := q.client.Children(ctx, q.path)
+	if err := cmp.Or(ignore(delayed.Err, coord.ErrNoNode), ignore(err, coord.ErrNoNode)); err != nil {
+		return 0, err
+	}
+	var lists []coord.Op
+	for _, name := range names {
+		if isLane(name) {
+			lists = append(lists, coord.ChildrenOp(q.child(name)))
+		}
+	}
+	n := len(delayedAmong(delayed.Children))
+	for _, r := range q.client.Batch(ctx, lists...) {
+		if ignore(r.Err, coord.ErrNoNode) != nil {
+			return 0, r.Err
+		}
+		n += len(itemsAmong(r.Children))
+	}
+	return n, nil
 }
 
 // childrenEverCreated is the next sequence number. ChildVersion counts

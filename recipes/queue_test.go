@@ -281,7 +281,7 @@ func TestQueueGivesAnItemBackIfItCannotBeRead(t *testing.T) {
 func TestQueueConsumerOutlastsItsSessionAndItsQueue(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		waiter := start(w, recipes.NewQueue(w.client("a"), "/q").Take)
-		w.awaitChildren("/q", 1)
+		w.awaitChildren("/q/idle", 1)
 		w.inject(fault.Expire("a"))
 		waiter.requireBlocked()
 		require.NoError(t, recipes.DeleteAll(w.ctx, w.admin, "/q"))

@@ -28,6 +28,9 @@ func TestDoubleBarrierProperty(t *testing.T)  { checkProperty(t, "DoubleBarrier"
 func TestMultiMutexProperty(t *testing.T)     { checkProperty(t, "MultiMutex") }
 func TestDowngradeProperty(t *testing.T)      { checkProperty(t, "Downgrade") }
 func TestPartitionerProperty(t *testing.T)    { checkProperty(t, "Partitioner") }
+func TestJobsProperty(t *testing.T)           { checkProperty(t, "Jobs") }
+func TestDiscoveryProperty(t *testing.T)      { checkProperty(t, "Discovery") }
+func TestGuardsProperty(t *testing.T)         { checkProperty(t, "Guards") }
 
 func TestExploreMutex(t *testing.T)          { recipetest.Of("Mutex").Explore(t) }
 func TestExploreRWMutex(t *testing.T)        { recipetest.Of("RWMutex").Explore(t) }
@@ -45,3 +48,6 @@ func TestExploreDoubleBarrier(t *testing.T)  { recipetest.Of("DoubleBarrier").Ex
 func TestExploreMultiMutex(t *testing.T)     { recipetest.Of("MultiMutex").Explore(t) }
 func TestExploreDowngrade(t *testing.T)      { recipetest.Of("Downgrade").Explore(t) }
 func TestExplorePartitioner(t *testing.T)    { recipetest.Of("Partitioner").Explore(t) }
+func TestExploreJobs(t *testing.T)           { recipetest.Of("Jobs").Explore(t) }
+func TestExploreDiscovery(t *testing.T)      { recipetest.Of("Discovery").Explore(t) }
+func TestExploreGuards(t *testing.T)         { recipetest.Of("Guards").Explore(t) }

@@ -10,26 +10,55 @@ import (
 	"github.com/paddock/paddock/coord"
 )
 
+// ErrEmpty means that a [Queue] has no item that is due and unclaimed.
+var ErrEmpty = errors.New("no item to take")
+
 // Take waits for an item and claims it. The caller must Ack or Release the claim.
 // ctx bounds only the wait: the claim outlives it.
-func (q *Queue) Take(ctx context.Context) (*Claim, error) {
-	if err := coord.ValidatePath(q.path); err != nil {
-		return nil, failed("take from queue", q.path, err)
+func (q *Queue) Take(ctx context.Context) (*Claim, error) { return q.take(ctx, waitInLine) }
+
+// TryTake is Take that fails with [ErrEmpty] rather than wait for an item. It
+// does wait for a connection.
+func (q *Queue) TryTake(ctx context.Context) (*Claim, error) { return q.take(ctx, tryOnce) }
+
+func (q *Queue) take(ctx context.Context, p patience) (*Claim, error) {
+	if q.invalid != nil {
+		return nil, failed("take from queue", q.path, q.invalid)
 	}
+	w := beginWait(q.client, "Queue", q.path)
 	claim, err := onSession(ctx, q.client, func(s coord.Session) (*Claim, error) {
+		t := &taker{queue: q, session: s, wait: w}
+		if p == waitInLine {
+			t.idle = &idler{queue: q, session: s}
+			defer t.idle.leave(ctx)
+		} else if r := readFresh(ctx, s, coord.ExistsOp(q.path)); r.Err != nil { // A lagging server may look empty.
+			return nil, r.Err
+		}
 		for {
-			if claim, err := q.look(ctx, s); claim != nil || err != nil {
+			if claim, err := t.look(ctx); claim != nil || err != nil {
 				return claim, err
 			}
 		}
 	})
-	return claim, failed("take from queue", q.path, withoutDoubt(ctx, err))
+	err = withoutDoubt(ctx, err)
+	w.failed(ctx, err)
+	return claim, failed("take from queue", q.path, err)
+}
+
+// A taker is one call of Take or TryTake, on one session.
+type taker struct {
+	queue   *Queue
+	session coord.Session
+	wait    *wait
+	idle    *idler // nil for TryTake
+	// promoted makes the next look pass over delayed items, so that a stream of
+	// them cannot keep it from claiming.
+	promoted bool
 }
 
 // A survey is one pass over a queue, from its best lane to its worst.
 type survey struct {
-	queue   *Queue
-	session coord.Session
+	*taker
 	// names are the children of the queue's path, sorted: lanes, and claims.
 	names []string
 	// unchanged fails a claim if a better item has appeared since the survey
@@ -41,18 +70,27 @@ type survey struct {
 var errOutdated = errors.New("the queue has changed")
 
 // look claims the best item, or waits until there may be one and returns nil.
-func (q *Queue) look(ctx context.Context, s coord.Session) (*Claim, error) {
+func (t *taker) look(ctx context.Context) (*Claim, error) {
 	watchCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	revisionPath := q.child(revisionName)
-	reads := s.Batch(watchCtx, coord.GetOp(revisionPath), coord.ChildrenOp(q.path).Watched())
+	q, s := t.queue, t.session
+	revisionPath, children := q.child(revisionName), coord.ChildrenOp(q.path)
+	children.Watch = t.idle != nil && t.idle.isFirst()
+	reads := s.Batch(watchCtx, coord.GetOp(revisionPath), children)
 	revision, list := &reads[0], &reads[1]
 	if err := cmp.Or(revision.Err, list.Err); errors.Is(err, coord.ErrNoNode) {
 		return nil, makeDir(ctx, s, revisionPath, persistent)
 	} else if err != nil {
 		return nil, err
 	}
-	v := &survey{q, s, list.Children, checkAt(revisionPath, revision.Stat.Version)}
+	delayed, err := q.listDelayed(ctx, s, list.Children)
+	if err != nil {
+		return nil, err
+	}
+	if t.promoted = !t.promoted && len(delayed) > 0 && isDue(delayed[0]); t.promoted {
+		return nil, q.promote(ctx, s, delayed)
+	}
+	v := &survey{t, list.Children, checkAt(revisionPath, revision.Stat.Version)}
 	for _, name := range list.Children {
 		if !isLane(name) {
 			continue
@@ -61,8 +99,10 @@ func (q *Queue) look(ctx context.Context, s coord.Session) (*Claim, error) {
 			return claim, ignore(err, errOutdated)
 		}
 	}
-	<-list.Watch
-	return nil, nil
+	if t.idle == nil {
+		return nil, ErrEmpty
+	}
+	return nil, t.idle.wait(ctx, list.Watch, delayed)
 }
 
 // search claims the oldest free item of a lane, if there is one. It lists the
@@ -76,12 +116,17 @@ func (v *survey) search(ctx context.Context, lane string) (*Claim, error) {
 		return nil, err
 	}
 	swept := err != nil
-	v.queue.remember(lane, itemsAmong(names))
+	v.queue.known.remember(lane, itemsAmong(names))
 	if claim, err := v.claimKnown(ctx, lane); claim != nil || err != nil || swept {
 		return claim, err
 	}
 	if slices.ContainsFunc(itemsAmong(names), v.isFree) {
 		return nil, errOutdated // The listing was dropped or replaced before its end.
+	}
+	// An empty lane would cost every take a listing. Making it again fails this
+	// survey's claim, as a put in it would have.
+	if len(names) == 0 && v.session.Delete(ctx, lane, coord.AnyVersion) == nil {
+		return nil, nil
 	}
 	v.unchanged = append(v.unchanged, checkAt(lane, stat.Version)...)
 	return nil, nil
@@ -100,14 +145,14 @@ func (v *survey) passOver(item string) {
 
 func (v *survey) claimKnown(ctx context.Context, lane string) (*Claim, error) {
 	for {
-		next := v.queue.oldest(lane, 1, v.isFree)
+		next := v.queue.known.oldest(lane, 1, v.isFree)
 		if len(next) == 0 {
 			return nil, nil
 		}
-		claim, err := v.queue.claim(ctx, v.session, join(lane, next[0]), v.unchanged)
+		claim, err := v.claim(ctx, join(lane, next[0]))
 		switch {
 		case errors.Is(err, errItemGone):
-			v.queue.forget(lane, next...)
+			v.queue.known.forget(lane, next...)
 			if err := v.skipFinished(ctx, lane); err != nil {
 				return nil, err
 			}
@@ -122,8 +167,8 @@ func (v *survey) claimKnown(ctx context.Context, lane string) (*Claim, error) {
 // asks about more and more of them at once, unless a listing would be cheaper.
 func (v *survey) skipFinished(ctx context.Context, lane string) error {
 	const namesPerRequest = 16 // About what a request costs, in names listed.
-	for n := 4; v.queue.countKnown(lane) > n*namesPerRequest; n *= 2 {
-		items := v.queue.oldest(lane, n, v.isFree)
+	for n := 4; v.queue.known.count(lane) > n*namesPerRequest; n *= 2 {
+		items := v.queue.known.oldest(lane, n, v.isFree)
 		probes := make([]coord.Op, len(items))
 		for i, item := range items {
 			probes[i] = coord.ExistsOp(join(lane, item))
@@ -137,55 +182,13 @@ func (v *survey) skipFinished(ctx context.Context, lane string) error {
 				gone = append(gone, items[i])
 			}
 		}
-		v.queue.forget(lane, gone...)
+		v.queue.known.forget(lane, gone...)
 		if len(gone) < n {
 			return nil
 		}
 	}
-	v.queue.remember(lane, nil)
+	v.queue.known.remember(lane, nil)
 	return nil
-}
-
-func (q *Queue) remember(lane string, items []string) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.known[lane] = items
-}
-
-func (q *Queue) countKnown(lane string) int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return len(q.known[lane])
-}
-
-// oldest returns up to n known items that match.
-func (q *Queue) oldest(lane string, n int, match func(string) bool) []string {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	var items []string
-	for _, item := range q.known[lane] {
-		if len(items) == n {
-			break
-		}
-		if match(item) {
-			items = append(items, item)
-		}
-	}
-	return items
-}
-
-// forget closes the gaps from the front, where items are taken, so that its
-// cost does not grow with the backlog.
-func (q *Queue) forget(lane string, items ...string) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for _, item := range items {
-		known := q.known[lane]
-		if i := slices.Index(known, item); i >= 0 {
-			copy(known[1:i+1], known[:i])
-			known[0], q.known[lane] = "", known[1:]
-		}
-	}
 }
 
 func isLane(name string) bool {

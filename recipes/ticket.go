@@ -112,6 +112,18 @@ func (t *ticket) redeem(ctx context.Context, ops ...coord.Op) error {
 	}
 }
 
+// redeemIn is redeem for ops that can lack only the container dir.
+func (t *ticket) redeemIn(ctx context.Context, dir string, ops ...coord.Op) error {
+	for {
+		if err := t.redeem(ctx, ops...); t.doubt != nil || !errors.Is(err, coord.ErrNoNode) {
+			return err
+		}
+		if err := makeDir(ctx, t.session, dir, coord.Container); err != nil {
+			return err
+		}
+	}
+}
+
 // A riderError says that one of a ticket's riders was refused. It does not
 // unwrap, so that no recipe takes the refusal for one of its own and tries again.
 type riderError struct {
@@ -120,6 +132,14 @@ type riderError struct {
 }
 
 func (e *riderError) Error() string { return e.err.Error() }
+
+// uncover returns the refusal behind a riderError, and any other error as it is.
+func uncover(err error) error {
+	if rider := (*riderError)(nil); errors.As(err, &rider) {
+		return rider.err
+	}
+	return err
+}
 
 // lendTo deletes the ticket if attempt leaves it unused, even by a panic in
 // the user's code.

@@ -10,7 +10,7 @@ import (
 )
 
 // watchesPerGoroutine trades the cost of a wide select against that of a stack.
-const watchesPerGoroutine = 32
+const watchesPerGoroutine = 256
 
 // A watchSet lets one goroutine, which calls all its methods, wait on any
 // number of watches. Each is known by a key.
@@ -18,12 +18,20 @@ type watchSet[K any] struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	waiters sync.WaitGroup
-	cases   []reflect.SelectCase // added and not yet started
-	keys    []K
+	groups  []*watchGroup[K]
 	signal  chan struct{}
 
-	mu    sync.Mutex
+	mu    sync.Mutex // also guards the groups' fields
 	fired []K
+}
+
+// A watchGroup is one goroutine's share. It takes on new watches as old ones fire,
+// so the goroutines stay as few as the most watches that there ever were need.
+type watchGroup[K any] struct {
+	load  int
+	cases []reflect.SelectCase // added, and not yet taken on
+	keys  []K
+	added chan struct{}
 }
 
 // newWatchSet also returns the context with which to set the watches.
@@ -32,43 +40,53 @@ func newWatchSet[K any](ctx context.Context) (context.Context, *watchSet[K]) {
 	return ctx, &watchSet[K]{ctx: ctx, cancel: cancel, signal: make(chan struct{}, 1)}
 }
 
-// add takes a watch, which counts from the next call of start. One that has
-// fired already is noted here, so that no race decides when that is seen.
+// add takes a watch. One that has fired already is noted here, so that no race
+// decides when that is seen.
 func (w *watchSet[K]) add(watch <-chan coord.Event, key K) {
-	select {
-	case <-watch:
-		w.fire(key)
-	default:
-		w.cases = append(w.cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(watch)})
-		w.keys = append(w.keys, key)
-	}
-}
-
-func (w *watchSet[K]) start() {
-	for len(w.cases) > 0 {
-		n := min(len(w.cases), watchesPerGoroutine)
-		cases, keys := slices.Clone(w.cases[:n]), slices.Clone(w.keys[:n])
-		w.cases, w.keys = w.cases[n:], w.keys[n:]
-		w.waiters.Go(func() {
-			for len(cases) > 0 {
-				i, _, _ := reflect.Select(cases)
-				w.fire(keys[i])
-				if w.ctx.Err() != nil {
-					return
-				}
-				cases, keys = slices.Delete(cases, i, i+1), slices.Delete(keys, i, i+1)
-			}
-		})
-	}
-}
-
-func (w *watchSet[K]) fire(key K) {
 	w.mu.Lock()
-	w.fired = append(w.fired, key)
-	w.mu.Unlock()
+	defer w.mu.Unlock()
+	if isClosed(watch) {
+		w.fired = append(w.fired, key)
+		poke(w.signal)
+		return
+	}
+	i := slices.IndexFunc(w.groups, func(g *watchGroup[K]) bool { return g.load < watchesPerGoroutine })
+	if i < 0 {
+		g := &watchGroup[K]{added: make(chan struct{}, 1)}
+		i, w.groups = len(w.groups), append(w.groups, g)
+		w.waiters.Go(func() { w.serve(g) })
+	}
+	g := w.groups[i]
+	g.load, g.cases, g.keys = g.load+1, append(g.cases, receiving(watch)), append(g.keys, key)
+	poke(g.added)
+}
+
+func receiving[T any](ch <-chan T) reflect.SelectCase {
+	return reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(ch)}
+}
+
+func poke(signal chan struct{}) {
 	select {
-	case w.signal <- struct{}{}:
+	case signal <- struct{}{}:
 	default:
+	}
+}
+
+func (w *watchSet[K]) serve(g *watchGroup[K]) {
+	cases := []reflect.SelectCase{receiving(w.ctx.Done()), receiving(g.added)}
+	own := len(cases)
+	keys := make([]K, own)
+	for w.ctx.Err() == nil {
+		i, _, _ := reflect.Select(cases)
+		w.mu.Lock()
+		if i >= own {
+			g.load, w.fired = g.load-1, append(w.fired, keys[i])
+			cases, keys = slices.Delete(cases, i, i+1), slices.Delete(keys, i, i+1)
+			poke(w.signal)
+		}
+		cases, keys = append(cases, g.cases...), append(keys, g.keys...)
+		g.cases, g.keys = nil, nil
+		w.mu.Unlock()
 	}
 }
 

@@ -177,6 +177,13 @@ func cacheScenario(st *stage) linearizability.History {
 	size := st.choose("scope", 3)
 	scope := []recipes.CacheScope{recipes.CacheSubtree, recipes.CacheChildren, recipes.CacheNode}[size]
 	depth := []int{9, 1, 0}[size]
+	if st.choose("size", 8) == 7 { // One or two more nodes, and it watches the tree as a whole.
+		ops := []coord.Op{coord.CreateOp(root, nil)}
+		for i := range 31 {
+			ops = append(ops, coord.CreateOp(fmt.Sprint(root, "/", i), nil))
+		}
+		st.prepare("/app", ops...)
+	}
 	cache := recipes.NewCache(st.client("a"), root, scope)
 	_, stopCache := st.alongside(func(ctx context.Context, _ coord.Coordinator) error { return cache.Run(ctx) })
 	events := &replica{root: root, nodes: map[string]recipes.Node{}}

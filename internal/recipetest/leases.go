@@ -220,7 +220,9 @@ func downgradeScenario(st *stage) linearizability.History {
 			return reading.take(ctx, c, s, leases, 1)
 		})
 	})
-	st.finish()
+	ctx, admin := st.finish()
+	last := turn{hold: history.Lock("admin"), acquire: recipes.NewRWMutex(admin, lockPath).Lock}
+	require.NoError(st, last.take(ctx, admin, step{}, leases, 1))
 	return history
 }
 

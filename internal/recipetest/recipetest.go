@@ -32,6 +32,9 @@ var scenarios = []Scenario{
 	{"MultiMutex", multiMutexScenario, true},
 	{"Downgrade", downgradeScenario, true},
 	{"Partitioner", partitionerScenario, true},
+	{"Jobs", jobsScenario, false},
+	{"Discovery", discoveryScenario, false},
+	{"Guards", guardScenario, false},
 }
 
 // Of returns the scenario of the named recipe, and panics if there is none.

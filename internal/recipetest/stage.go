@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/linearizability"
+	"github.com/paddock/paddock/recipes"
 )
 
 // A scenario is a workload with its checks, written once for rapid on either
@@ -56,6 +57,21 @@ func (st *stage) cast(roleOf func(client, label string) role) {
 	st.risk("b", roleOf("b", "b"))
 	if !st.brief || !shares {
 		st.risk("c", roleOf("c", "c"))
+	}
+}
+
+// prepare makes dir, and then applies creates, whatever faults strike meanwhile.
+func (st *stage) prepare(dir string, creates ...coord.Op) {
+	ctx, c := context.Background(), st.client("a")
+	for {
+		err := recipes.SetAll(ctx, c, dir, nil)
+		if err == nil {
+			_, err = c.Multi(ctx, creates...)
+		}
+		if !errors.Is(err, coord.ErrUnknownOutcome) {
+			require.NoError(st, except(err, coord.ErrNodeExists))
+			return
+		}
 	}
 }
 

@@ -50,7 +50,7 @@ func (c *conn) startSASL(ctx context.Context) (coord.Exchange, error) {
 	if c.cfg.SASL == nil {
 		return nil, nil
 	}
-	exchange, err := c.cfg.SASL.Start(ctx, c.server.name)
+	exchange, err := c.cfg.SASL.Start(ctx, c.server.Name)
 	if err != nil {
 		return nil, fmt.Errorf("SASL: %w", err)
 	}

@@ -6,13 +6,14 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/directory"
 	"github.com/paddock/paddock/zkbackend/internal/wire"
 )
 
 // backend is the [driver.Backend] of one client.
 type backend struct {
 	cfg     coord.Config
-	servers *directory
+	servers *directory.Directory
 	running sync.WaitGroup
 
 	// Only Dial uses these, under the client's lock.
@@ -21,10 +22,10 @@ type backend struct {
 }
 
 func newBackend(cfg coord.Config, servers []string) *backend {
-	return &backend{cfg: cfg, servers: newDirectory(servers, cfg.Dial == nil)}
+	return &backend{cfg: cfg, servers: directory.New(servers, cfg.Dial == nil)}
 }
 
-func (b *backend) Servers() []string { return b.servers.seeds }
+func (b *backend) Servers() []string { return b.servers.Seeds }
 
 func (b *backend) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
 	switch {
@@ -46,5 +47,5 @@ func (b *backend) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
 
 func (b *backend) Close() {
 	b.running.Wait()
-	b.servers.close()
+	b.servers.Close()
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/directory"
 	"github.com/paddock/paddock/internal/zkproto"
 	"github.com/paddock/paddock/zkbackend/internal/wire"
 )
@@ -19,12 +20,12 @@ import (
 // conn is a [driver.Conn]: one socket, from the dial to the last goroutine.
 type conn struct {
 	cfg     *coord.Config
-	servers *directory
+	servers *directory.Directory
 	link    *driver.Link
 	cancel  context.CancelFunc
 
 	// Set before Link.Connected.
-	server server
+	server directory.Server
 	grant  wire.Grant
 	pipe   *wire.Pipeline
 
@@ -77,14 +78,14 @@ func (c *conn) run(ctx context.Context, session *wire.Session, h driver.Handshak
 // serve returns why the connection ended. It sets no deadline: the client
 // closes a connection that takes too long, at whatever stage.
 func (c *conn) serve(ctx context.Context, session *wire.Session, h driver.Handshake) (err error) {
-	if c.server, err = c.servers.find(ctx, h.Address, c.link); err != nil {
+	if c.server, err = c.servers.Find(ctx, h.Address, c.link); err != nil {
 		return err
 	}
 	dial := c.cfg.Dial
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	socket, err := dial(ctx, "tcp", c.server.address)
+	socket, err := dial(ctx, "tcp", c.server.Address)
 	if err != nil {
 		return err
 	}
@@ -94,7 +95,7 @@ func (c *conn) serve(ctx context.Context, session *wire.Session, h driver.Handsh
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
 
-	stream, err := secure(socket, c.server.name, c.cfg.TLS)
+	stream, err := secure(socket, c.server.Name, c.cfg.TLS)
 	if err != nil {
 		return err
 	}
@@ -113,7 +114,7 @@ func (c *conn) serve(ctx context.Context, session *wire.Session, h driver.Handsh
 		return err
 	}
 	c.pipe.AllowPings()
-	c.servers.reached()
+	c.servers.Reached()
 	c.link.Connected(c.grant.Session.ID, c.grant.Timeout)
 	c.followEnsemble()
 	return c.pipe.Wait()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/directory"
 )
 
 // A nameServer has one answer for every name. With no addresses it hangs.
@@ -46,7 +47,7 @@ func (n *nameServer) connect(t *testing.T, opts ...coord.Option) (coord.Coordina
 	cfg, err := coord.NewConfig(opts...)
 	require.NoError(t, err)
 	b := newBackend(cfg, []string{"zk.test:2181"})
-	b.servers.lookUp = n.lookUp
+	b.servers.LookUp = n.lookUp
 	return driver.Connect(t.Context(), cfg, b)
 }
 
@@ -72,7 +73,7 @@ func TestEachAddressOfANameIsAServer(t *testing.T) {
 		assert.Zero(t, failOver())
 
 		dns.set()
-		assert.Equal(t, lookUpPatience, failOver(), "known addresses serve while the name server is down")
+		assert.Equal(t, directory.Patience, failOver(), "known addresses serve while the name server is down")
 		assert.ElementsMatch(t, []string{"192.0.2.1:2181", "192.0.2.2:2181", "192.0.2.3:2181"}, append(frozen, f.latest().address))
 		assert.Zero(t, c.Stats().Expiries)
 	})
@@ -124,12 +125,12 @@ type labels []string
 func (l *labels) SetServers(servers []string) { *l = servers }
 
 func TestNamesGoToTheSystemsResolver(t *testing.T) {
-	d := newDirectory([]string{"localhost:2181"}, true)
-	defer d.close()
+	d := directory.New([]string{"localhost:2181"}, true)
+	defer d.Close()
 	var told labels
-	s, err := d.find(t.Context(), "localhost:2181", &told)
+	s, err := d.Find(t.Context(), "localhost:2181", &told)
 	require.NoError(t, err)
-	assert.Equal(t, "localhost:2181", s.name)
-	assert.True(t, netip.MustParseAddrPort(s.address).Addr().IsLoopback())
+	assert.Equal(t, "localhost:2181", s.Name)
+	assert.True(t, netip.MustParseAddrPort(s.Address).Addr().IsLoopback())
 	assert.Contains(t, told, "localhost:2181")
 }

@@ -53,7 +53,7 @@ func (c *conn) followEnsemble() {
 			case r.Err == errThrottled: //nolint:errorlint // Results hold bare errors.
 				c.followEnsemble()
 			case r.Err == nil:
-				c.servers.follow(publishedServers(string(r.Data), c.server.name, c.cfg.TLS != nil), c.link)
+				c.servers.Follow(publishedServers(string(r.Data), c.server.Name, c.cfg.TLS != nil), c.link)
 			}
 			return nil
 		},

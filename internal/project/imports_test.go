@@ -47,6 +47,7 @@ var mayImport = map[string][]string{
 	"internal/fifo":          {},
 	"internal/measure":       {"testing"},
 	"internal/soak":          {"coord", "coord/fault", "coord/coordtest", "recipes", "github.com/stretchr/testify/require", "testing"},
+	"internal/directory":     {},
 	"internal/proc":          {},
 	"internal/recipetest":    {"coord", "coord/fault", "coord/coordtest", "recipes", "linearizability", "simbackend", "simbackend/simtest", rapid, "github.com/stretchr/testify/require", "testing"},
 	"internal/rig":           {"coord", "coord/fault", "testing"},

@@ -1,4 +1,5 @@
-package zkbackend
+// Package directory keeps a client's list of servers, as DNS and the ensemble change it.
+package directory
 
 import (
 	"context"
@@ -11,31 +12,31 @@ import (
 	"time"
 )
 
-// A server is one place to connect to.
-type server struct {
+// A Server is one place to connect to.
+type Server struct {
 	// label is how the client knows it: by name, or by address if the name
 	// already stands for another of its addresses.
 	label string
-	// name is the host:port that was given. TLS and SASL verify this host.
-	name    string
-	address string
+	// Name is the host:port that was given. TLS and SASL verify this host.
+	Name    string
+	Address string
 }
 
-// A roster is told the labels of the servers whenever they change.
-type roster interface{ SetServers(labels []string) }
+// A Roster is told the labels of the servers whenever they change.
+type Roster interface{ SetServers(labels []string) }
 
-// A directory is a client's list of servers, as DNS and the ensemble change it.
-type directory struct {
-	seeds []string // from the connect string
-	// lookUp is nil with a dialer of the caller's, to which names go as they are.
-	lookUp  func(ctx context.Context, host string) ([]netip.Addr, error)
+// A Directory is one client's list. Its methods are safe for concurrent use.
+type Directory struct {
+	Seeds []string // from the connect string
+	// LookUp is nil with a dialer of the caller's, to which names go as they are.
+	LookUp  func(ctx context.Context, host string) ([]netip.Addr, error)
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
 	mu       sync.Mutex
 	names    []string
-	resolved map[string][]server // by name
+	resolved map[string][]Server // by name
 	lookUps  map[string]*lookUp  // those under way, by name
 	attempts int                 // since a server was last reached
 }
@@ -45,35 +46,37 @@ type lookUp struct {
 	err  error
 }
 
-// lookUpPatience is how long a name with known addresses waits for newer ones.
+// Patience is how long a name with known addresses waits for newer ones.
 // A name server that is down must not cost a lease.
-const lookUpPatience = 100 * time.Millisecond
+const Patience = 100 * time.Millisecond
 
-func newDirectory(seeds []string, resolve bool) *directory {
-	d := &directory{seeds: seeds, names: seeds, resolved: map[string][]server{}, lookUps: map[string]*lookUp{}}
+// New starts from a connect string's servers, and looks their names up if resolve is set.
+func New(seeds []string, resolve bool) *Directory {
+	d := &Directory{Seeds: seeds, names: seeds, resolved: map[string][]Server{}, lookUps: map[string]*lookUp{}}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	if resolve {
-		d.lookUp = func(ctx context.Context, host string) ([]netip.Addr, error) {
+		d.LookUp = func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		}
 	}
 	return d
 }
 
-func (d *directory) close() {
+// Close waits for the look-ups under way.
+func (d *Directory) Close() {
 	d.cancel()
 	d.running.Wait()
 }
 
-// find returns the server with the label, having looked its name up again.
-func (d *directory) find(ctx context.Context, label string, r roster) (server, error) {
+// Find returns the server with the label, having looked its name up again.
+func (d *Directory) Find(ctx context.Context, label string, r Roster) (Server, error) {
 	s, known, pending := d.attempt(label, r)
 	if pending == nil {
 		return s, nil
 	}
 	var patience <-chan time.Time
 	if known {
-		patience = time.After(lookUpPatience)
+		patience = time.After(Patience)
 	}
 	select {
 	case <-ctx.Done():
@@ -85,43 +88,43 @@ func (d *directory) find(ctx context.Context, label string, r roster) (server, e
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch current, ok := d.byLabel(label); {
-	case ok && current.address != current.name:
+	case ok && current.Address != current.Name:
 		return current, nil
 	case pending.err != nil:
 		return s, pending.err
 	}
-	return s, fmt.Errorf("it is no longer an address of %s", s.name)
+	return s, fmt.Errorf("it is no longer an address of %s", s.Name)
 }
 
 // attempt counts an attempt, and starts to look the server's name up if it has one.
-func (d *directory) attempt(label string, r roster) (s server, known bool, pending *lookUp) {
+func (d *Directory) attempt(label string, r Roster) (s Server, known bool, pending *lookUp) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	// The ensemble may have moved on while the client was away, or may publish
 	// addresses that it cannot reach.
 	if d.attempts++; d.attempts > len(d.servers()) {
-		d.setNames(slices.Concat(d.names, d.seeds), r)
+		d.setNames(slices.Concat(d.names, d.Seeds), r)
 	}
 	s, ok := d.byLabel(label)
 	if !ok {
-		s = server{label, label, label}
+		s = Server{label, label, label}
 	}
-	if _, err := netip.ParseAddrPort(s.name); err == nil || d.lookUp == nil {
+	if _, err := netip.ParseAddrPort(s.Name); err == nil || d.LookUp == nil {
 		return s, true, nil
 	}
-	if d.lookUps[s.name] == nil {
+	if d.lookUps[s.Name] == nil {
 		// It outlives the attempt, which a dead address ends at once.
-		name, l := s.name, &lookUp{done: make(chan struct{})}
+		name, l := s.Name, &lookUp{done: make(chan struct{})}
 		d.lookUps[name] = l
 		d.running.Go(func() { d.resolve(name, l, r) })
 	}
-	return s, s.address != s.name, d.lookUps[s.name]
+	return s, s.Address != s.Name, d.lookUps[s.Name]
 }
 
-func (d *directory) resolve(name string, l *lookUp, r roster) {
+func (d *Directory) resolve(name string, l *lookUp, r Roster) {
 	defer close(l.done)
 	host, port, _ := net.SplitHostPort(name)
-	ips, err := d.lookUp(d.ctx, host)
+	ips, err := d.LookUp(d.ctx, host)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.lookUps, name)
@@ -136,14 +139,14 @@ func (d *directory) resolve(name string, l *lookUp, r roster) {
 	// chance spreads clients over those of the family that the resolver prefers.
 	named := -1
 	if before := d.resolved[name]; len(before) > 0 {
-		named = slices.Index(addresses, before[0].address)
+		named = slices.Index(addresses, before[0].Address)
 	}
 	for named < 0 || (len(d.resolved[name]) == 0 && ips[named].Unmap().Is4() != ips[0].Unmap().Is4()) {
 		named = rand.IntN(len(ips))
 	}
-	servers := []server{{name, name, addresses[named]}}
+	servers := []Server{{name, name, addresses[named]}}
 	for _, address := range slices.Sorted(slices.Values(slices.Delete(addresses, named, named+1))) {
-		servers = append(servers, server{address, name, address})
+		servers = append(servers, Server{address, name, address})
 	}
 	if !slices.Equal(servers, d.resolved[name]) {
 		d.resolved[name] = servers
@@ -151,14 +154,15 @@ func (d *directory) resolve(name string, l *lookUp, r roster) {
 	}
 }
 
-func (d *directory) reached() {
+// Reached notes that an attempt has succeeded.
+func (d *Directory) Reached() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.attempts = 0
 }
 
-// follow replaces the names with the ensemble's own, if it has any.
-func (d *directory) follow(names []string, r roster) {
+// Follow replaces the names with the ensemble's own, if it has any.
+func (d *Directory) Follow(names []string, r Roster) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(names) > 0 {
@@ -168,7 +172,7 @@ func (d *directory) follow(names []string, r roster) {
 
 // The rest need d.mu.
 
-func (d *directory) setNames(names []string, r roster) {
+func (d *Directory) setNames(names []string, r Roster) {
 	var distinct []string
 	for _, name := range names {
 		if !slices.Contains(distinct, name) {
@@ -181,7 +185,7 @@ func (d *directory) setNames(names []string, r roster) {
 	}
 }
 
-func (d *directory) publish(r roster) {
+func (d *Directory) publish(r Roster) {
 	var labels []string
 	for _, s := range d.servers() {
 		if !slices.Contains(labels, s.label) {
@@ -192,23 +196,23 @@ func (d *directory) publish(r roster) {
 }
 
 // servers has a name's own address for one that is yet to be resolved.
-func (d *directory) servers() []server {
-	var all []server
+func (d *Directory) servers() []Server {
+	var all []Server
 	for _, name := range d.names {
 		if resolved := d.resolved[name]; resolved != nil {
 			all = append(all, resolved...)
 		} else {
-			all = append(all, server{name, name, name})
+			all = append(all, Server{name, name, name})
 		}
 	}
 	return all
 }
 
-func (d *directory) byLabel(label string) (server, bool) {
+func (d *Directory) byLabel(label string) (Server, bool) {
 	for _, s := range d.servers() {
 		if s.label == label {
 			return s, true
 		}
 	}
-	return server{}, false
+	return Server{}, false
 }

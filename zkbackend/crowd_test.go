@@ -38,6 +38,40 @@ func metered(read *atomic.Int64) coord.Option {
 	})
 }
 
+// A slowConn reads 500 KB a second.
+type slowConn struct{ net.Conn }
+
+func (c slowConn) Read(b []byte) (int, error) {
+	n, err := c.Conn.Read(b)
+	time.Sleep(time.Duration(n) * 2 * time.Microsecond)
+	return n, err
+}
+
+func TestSlowListingOutlastsTheSessionTimeout(t *testing.T) {
+	t.Parallel()
+	runServerCase(t, zktest.Start(t), "5 MB", func(t serverCase) {
+		creates := make([]coord.Op, 5000)
+		for i := range creates {
+			creates[i] = coord.CreateOp(fmt.Sprintf("/%0996d", i), nil)
+		}
+		writer := t.client("writer", long)
+		for ops := range slices.Chunk(creates, 500) {
+			_, err := writer.Multi(t.ctx, ops...)
+			require.NoError(t, err)
+		}
+		c := t.client("a", coord.WithSessionTimeout(6*time.Second),
+			coord.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, address)
+				return slowConn{conn}, err
+			}))
+		children, _, err := c.Children(t.ctx, "/")
+		require.NoError(t, err)
+		assert.Len(t, children, len(creates))
+		require.NoError(t, c.Sync(t.ctx))
+		assert.Zero(t, c.Stats().Expiries)
+	})
+}
+
 func TestNoCallerStarves(t *testing.T) {
 	cluster := zktest.Start(t)
 

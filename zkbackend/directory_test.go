@@ -67,7 +67,9 @@ func TestEachAddressOfANameIsAServer(t *testing.T) {
 				f.onHello = func(p *peer) bool { return slices.Contains(frozen, p.address) }
 			})
 			last.drop()
-			require.NoError(t, c.Sync(t.Context()))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			require.NoError(t, c.Sync(ctx))
 			return time.Since(start)
 		}
 		assert.Zero(t, failOver())

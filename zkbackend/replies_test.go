@@ -152,8 +152,10 @@ func TestSlowListingCompletes(t *testing.T) {
 		f.on(opChildren, func(r request) { r.out <- r.reply(0, children, names, stat(1)) })
 
 		start := time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
 		listed := background(func() []string {
-			got, _, err := c.Children(t.Context(), "/")
+			got, _, err := c.Children(ctx, "/")
 			assert.NoError(t, err)
 			return got
 		})

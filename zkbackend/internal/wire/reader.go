@@ -50,7 +50,8 @@ func (r *reader) Read(p []byte) (int, error) {
 		r.listener.Heard()
 	}
 	r.pipe.hold(false)
-	n, err := r.stream.Read(p)
+	// A dialer that limits the rate may pause for all that it is asked for.
+	n, err := r.stream.Read(p[:min(len(p), 4*bufferSize)])
 	r.pipe.hold(true)
 	if errors.Is(err, io.EOF) {
 		err = errHungUp

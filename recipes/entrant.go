@@ -216,7 +216,14 @@ func (e *entrant) callRoll(ctx context.Context, s coord.Session, waiting []strin
 			if string(data) != called+e.node.name { // It is gone or new, or another has called it.
 				return false, err
 			}
-			if awaitAny(watch, own, roster); isClosed(own) || isClosed(roster) {
+			if isClosed(own) || isClosed(roster) {
+				return false, nil
+			}
+			select {
+			case <-watch:
+			case <-own:
+				return false, nil
+			case <-roster:
 				return false, nil
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -218,4 +219,27 @@ func TestIdleConsumersShareABurst(t *testing.T) {
 			require.Equal(t, jobs, taken)
 		})
 	}
+}
+
+func TestQueueServesItsOtherItemsWhileADueOneCannotBeMoved(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		q := recipes.NewQueue(w.admin, "/q")
+		w.put(0, "first")
+		require.NoError(t, q.PutAt(w.ctx, []byte("due"), 0, time.Now().Add(time.Second)))
+		require.NoError(t, w.sim.PresetCounter("/"+w.name+"/q/priority-000", math.MaxInt32))
+		time.Sleep(time.Second)
+		claim := w.take(q, "first")
+		require.ErrorIs(t, onlyErr(q.Take(w.ctx)), recipes.ErrSequenceExhausted)
+		require.NoError(t, claim.Ack(w.ctx))
+		w.finish(q, "due")
+	})
+}
+
+func TestConsumerThatMayNotWriteToItemsStillTakesThem(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		w.put(0, "job")
+		item := "/q/priority-000/" + w.children("/q/priority-000")[0]
+		require.NoError(t, onlyErr(w.admin.SetACL(w.ctx, item, []coord.ACL{coord.WorldACL(coord.PermRead)}, coord.AnyVersion)))
+		w.finish(recipes.NewQueue(w.admin, "/q"), "job")
+	})
 }

@@ -133,6 +133,11 @@ func (c *Claim) deliver(ctx context.Context, w *wait) error {
 	}
 	// Any other refusal means that it was counted before a lost reply, or that this
 	// client may not write to the item, which need not keep it from consuming.
+	if alive.Err() != nil {
+		if recovered, err := s.Alive(ctx); err == nil {
+			alive = recovered // The delivery is not spent on a claim that has ended.
+		}
+	}
 	c.lease = grant{path: c.queue.path, session: s, token: c.czxid, held: c}.startUnder(ctx, alive, w)
 	return nil
 }

@@ -54,6 +54,9 @@ type taker struct {
 	// promoted makes the next look pass over delayed items, so that a stream of
 	// them cannot keep it from claiming.
 	promoted bool
+	// stuck is why they could not be moved. It waits until nothing else is left to
+	// take, since taking may be the cure, as it is for a full quota.
+	stuck error
 }
 
 // A survey is one pass over a queue, from its best lane to its worst.
@@ -88,7 +91,8 @@ func (t *taker) look(ctx context.Context) (*Claim, error) {
 		return nil, err
 	}
 	if t.promoted = !t.promoted && len(delayed) > 0 && isDue(delayed[0]); t.promoted {
-		return nil, q.promote(ctx, s, delayed)
+		t.stuck = q.promote(ctx, s, delayed)
+		return nil, nil
 	}
 	v := &survey{t, list.Children, checkAt(revisionPath, revision.Stat.Version)}
 	for _, name := range list.Children {
@@ -99,8 +103,8 @@ func (t *taker) look(ctx context.Context) (*Claim, error) {
 			return claim, ignore(err, errOutdated)
 		}
 	}
-	if t.idle == nil {
-		return nil, ErrEmpty
+	if t.stuck != nil || t.idle == nil {
+		return nil, cmp.Or(t.stuck, ErrEmpty)
 	}
 	return nil, t.idle.wait(ctx, list.Watch, delayed)
 }

@@ -176,8 +176,8 @@ func doubleBarrierScenario(st *stage) linearizability.History {
 		churnAtDoubleBarrier(st)
 	} else {
 		roundsAtDoubleBarrier(st)
+		st.finish()
 	}
-	st.finish()
 	return nil
 }
 
@@ -233,7 +233,7 @@ func roundsAtDoubleBarrier(st *stage) {
 
 // churnAtDoubleBarrier has more participants than places, who give up or crash.
 func churnAtDoubleBarrier(st *stage) {
-	var arrived atomic.Int32
+	var arrived, failed, passed atomic.Int32
 	st.cast(func(_, _ string) role {
 		steps := st.script(1)
 		for i := range steps {
@@ -243,8 +243,12 @@ func churnAtDoubleBarrier(st *stage) {
 			arrived.Add(1)
 			p, err := recipes.NewDoubleBarrier(c, "/app/round", 2).Enter(ctx)
 			if err != nil {
+				if !errors.Is(err, coord.ErrUnknownOutcome) {
+					failed.Add(1)
+				}
 				return err
 			}
+			passed.Add(1)
 			alone := arrived.Load() < 2
 			if err := except(p.Leave(ctx), recipes.ErrLeaseLost); !alone {
 				return err
@@ -252,4 +256,6 @@ func churnAtDoubleBarrier(st *stage) {
 			return errors.New("passed alone")
 		})
 	})
+	st.finish()
+	require.False(st, passed.Load() > 0 && arrived.Load()-failed.Load() < 2, "a waiter whose Enter failed was counted")
 }

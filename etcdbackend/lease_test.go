@@ -54,6 +54,25 @@ func TestHoldersNeverOverlap(t *testing.T) {
 	}
 }
 
+// Both list every member, so the holder may or may not keep its lease.
+func TestHoldersNeverOverlapThroughAnElection(t *testing.T) {
+	w := newWorld(t, etcdtest.WithServers(3))
+	const timeout = 3 * time.Second
+	holder, successor := w.client("holder", coord.WithSessionTimeout(timeout)), w.client("successor", coord.WithSessionTimeout(timeout))
+	for _, f := range []fault.Fault{fault.CrashServer(fault.Leader), fault.Freeze(fault.Leader)} {
+		held, err := recipes.NewMutex(holder, "/lock").Lock(w.ctx)
+		w.NoError(err)
+		w.inject(f)
+		defer time.AfterFunc(2*timeout, func() { held.Release(w.ctx) }).Stop()
+		next, err := recipes.NewMutex(successor, "/lock").Lock(w.ctx)
+		w.NoError(err)
+		w.Error(held.Context().Err(), "%v: two holders", f)
+		w.Greater(next.Token(), held.Token())
+		w.inject(fault.Heal())
+		next.Release(w.ctx)
+	}
+}
+
 // Until it steps down, an isolated leader answers keep-alives. The long election
 // timeout makes that last.
 func TestRenewalNeedsAQuorum(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/paddock/paddock/coord/driver"
 	"github.com/paddock/paddock/etcdbackend/internal/layout"
 	"github.com/paddock/paddock/etcdbackend/internal/tree"
+	"github.com/paddock/paddock/internal/directory"
 )
 
 // Settings are what a client needs besides its [coord.Config].
@@ -50,6 +51,7 @@ type Backend struct {
 	cfg      coord.Config
 	settings Settings
 	keys     layout.Keys
+	servers  *directory.Directory
 	tasks    sync.WaitGroup
 
 	dials   uint64                  // guarded by the driver's lock
@@ -68,7 +70,7 @@ func New(cfg coord.Config, settings Settings) (*Backend, error) {
 	case len(cfg.Credentials) == 1 && cfg.Credentials[0].Password() == "":
 		return nil, fmt.Errorf("WithDigestAuth: %w: the password is empty", coord.ErrInvalid)
 	}
-	return &Backend{cfg: cfg, settings: settings, keys: layout.Under(settings.Root)}, nil
+	return &Backend{cfg: cfg, settings: settings, keys: layout.Under(settings.Root), servers: directory.New(settings.Servers, cfg.Dial == nil)}, nil
 }
 
 // Servers implements [driver.Backend].
@@ -84,4 +86,7 @@ func (b *Backend) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
 }
 
 // Close implements [driver.Backend].
-func (b *Backend) Close() { b.tasks.Wait() }
+func (b *Backend) Close() {
+	b.tasks.Wait()
+	b.servers.Close()
+}

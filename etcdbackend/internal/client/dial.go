@@ -14,19 +14,24 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/directory"
 )
 
 // open makes an etcd client that can never reconnect, and so never resends:
 // gRPC is handed one socket, and the connection ends with it.
-func (c *conn) open(address string) error {
+func (c *conn) open(label string) error {
 	cfg := &c.backend.cfg
-	raw, err := dial(c.ctx, cfg, address)
+	server, err := c.backend.servers.Find(c.ctx, label, c.link)
+	if err != nil {
+		return err
+	}
+	raw, err := dial(c.ctx, cfg, server)
 	if err != nil {
 		return err
 	}
 	var taken atomic.Bool
 	etcd := clientv3.Config{
-		Endpoints: []string{"http://" + address}, // TLS is the socket's.
+		Endpoints: []string{"http://" + server.Name}, // TLS is the socket's.
 		Context:   c.ctx,
 		Logger:    zap.NewNop(),
 		DialOptions: []grpc.DialOption{
@@ -48,12 +53,12 @@ func (c *conn) open(address string) error {
 }
 
 // dial returns a socket that lasts until ctx ends.
-func dial(ctx context.Context, cfg *coord.Config, address string) (net.Conn, error) {
+func dial(ctx context.Context, cfg *coord.Config, server directory.Server) (net.Conn, error) {
 	open := cfg.Dial
 	if open == nil {
 		open = new(net.Dialer).DialContext
 	}
-	raw, err := open(ctx, "tcp", address)
+	raw, err := open(ctx, "tcp", server.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +69,7 @@ func dial(ctx context.Context, cfg *coord.Config, address string) (net.Conn, err
 	config := cfg.TLS.Clone()
 	config.NextProtos = []string{"h2"}
 	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(address)
+		config.ServerName, _, _ = net.SplitHostPort(server.Name)
 	}
 	secure := tls.Client(raw, config)
 	if err := secure.HandshakeContext(ctx); err != nil {

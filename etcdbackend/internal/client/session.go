@@ -89,12 +89,13 @@ func (c *conn) handshake(h driver.Handshake) error {
 		return c.ctx.Err()
 	}
 	b.current.Store(s)
+	b.servers.Reached()
 	if o := b.settings.Observer; o != nil {
 		o.Granted(s.id)
 	}
 	c.link.Connected(s.id, timeout)
 	if b.settings.Upkeep > 0 {
-		b.tasks.Go(func() { c.upkeep(&store{session: s}) })
+		b.tasks.Go(func() { c.upkeep(&store{session: s}, h.SessionID == 0) })
 	}
 	return nil
 }

@@ -2,8 +2,8 @@ package client
 
 import (
 	"context"
+	"net"
 	"net/url"
-	"slices"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -13,9 +13,9 @@ import (
 
 // upkeep does, beside the connection's requests, what ZooKeeper's servers do by
 // themselves. Whatever fails is tried again next time.
-func (c *conn) upkeep(s *store) {
+func (c *conn) upkeep(s *store, newSession bool) {
 	b := c.backend
-	for first := true; c.ctx.Err() == nil; first = false {
+	for first := newSession; c.ctx.Err() == nil; first = false {
 		if b.cfg.FollowEnsemble {
 			c.followMembers()
 		}
@@ -42,15 +42,15 @@ func (c *conn) followMembers() {
 	for _, member := range r.Members {
 		for _, address := range member.ClientURLs {
 			u, err := url.Parse(address)
-			if err != nil || member.IsLearner || u.Scheme != scheme {
+			if err != nil || member.IsLearner || u.Scheme != scheme || net.ParseIP(u.Hostname()).IsUnspecified() {
 				continue
 			}
-			if server, err := syntax.Server(u.Host); err == nil && !slices.Contains(servers, server) {
+			if server, err := syntax.Server(u.Host); err == nil {
 				servers = append(servers, server)
 			}
 		}
 	}
-	c.link.SetServers(servers)
+	c.backend.servers.Follow(servers, c.link)
 }
 
 // isSweeper takes the job if it is vacant, so that a root's clients do not all do it.

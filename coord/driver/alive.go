@@ -113,3 +113,14 @@ func (c *Client) endLease(cause error) {
 	c.rt.Wake(func() { alive.cancel(cause) })
 	alive.deadline.Store(int64(never)) // That Wake alone ends it now, in its turn.
 }
+
+// LeaseLeft is what [coord.LeaseLeft] returns.
+func (c *Client) LeaseLeft() (time.Duration, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == nil || c.session.alive == nil {
+		return 0, false
+	}
+	left := time.Duration(c.session.alive.deadline.Load()) - c.rt.Now()
+	return max(left, 0), left > 0
+}

@@ -64,3 +64,22 @@ func TestAliveReadsTheClock(t *testing.T) {
 		})
 	}
 }
+
+func TestLeaseLeftCountsDownToTheEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, _ := connect(t, 1)
+		wrapped := coord.Intercept(f.client, nil)
+		_, ok := coord.LeaseLeft(wrapped)
+		require.False(t, ok)
+
+		_, alive := f.alive()
+		time.Sleep(time.Second)
+		left, ok := coord.LeaseLeft(wrapped)
+		require.True(t, ok)
+		began := time.Now()
+		<-alive.Done()
+		assert.Equal(t, left, time.Since(began))
+		_, ok = coord.LeaseLeft(wrapped)
+		assert.False(t, ok)
+	})
+}

@@ -80,6 +80,9 @@ func TestTrap05PipelinedRequestsKeepTheirOrder(t *testing.T) {
 			require.Equal(t, ops[i].Path, got[i].path())
 			require.EqualValues(t, i, r.Stat.Mzxid)
 		}
+		busy := runtime.NumGoroutine()
+		time.Sleep(defaultTimeout)
+		assert.Less(t, runtime.NumGoroutine(), busy-window/2, "an idle client lets the window's goroutines go")
 	})
 }
 

@@ -59,8 +59,7 @@ type Pipeline struct {
 	ctx     context.Context // ends with the first failure
 	fail    context.CancelCauseFunc
 	calls   sync.WaitGroup
-	spare   chan func(*zk.Conn) error // to the goroutines that are kept between calls
-	idle    atomic.Int32              // how many those are
+	spare   chan func(*zk.Conn) error // to goroutines whose stacks have grown already; nil ends one
 	settled chan struct{}             // the call that was last given a reply has returned
 	pinging atomic.Bool
 
@@ -78,8 +77,6 @@ const (
 	smallBuffer = 4 << 10
 	// go-zookeeper panics on some requests that end at the edge of its buffer.
 	bufferMargin = 64
-	// mostIdle goroutines wait for later calls. A new one has to grow its stack.
-	mostIdle = 16
 )
 
 // Start takes over a stream on which grant was given.
@@ -168,7 +165,7 @@ func (p *Pipeline) startNext() {
 }
 
 func (p *Pipeline) work(do func(*zk.Conn) error) {
-	for do != nil {
+	for ; do != nil; do = <-p.spare {
 		if err := do(p.zk); err != nil {
 			p.fail(err)
 			return
@@ -178,11 +175,6 @@ func (p *Pipeline) work(do func(*zk.Conn) error) {
 		case <-p.ctx.Done():
 			return
 		}
-		do = nil
-		if p.idle.Add(1) <= mostIdle {
-			do = <-p.spare
-		}
-		p.idle.Add(-1)
 	}
 }
 
@@ -198,14 +190,21 @@ func (p *Pipeline) encoded(xid int32) (call Call, more bool) {
 	return call, len(p.unsent) > 0
 }
 
-// shrink frees a buffer that a large request left. Only go-zookeeper's writing
-// goroutine may call it.
+// shrink frees the buffer that a large request left, and the goroutines of a
+// wide window. Only go-zookeeper's writing goroutine may call it.
 func (p *Pipeline) shrink() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.unsent) == 0 && p.room > smallBuffer {
 		p.room = smallBuffer
 		zk.WithMaxConnBufferSize(smallBuffer)(p.zk)
+	}
+	for !p.closed {
+		select {
+		case p.spare <- nil:
+		default:
+			return
+		}
 	}
 }
 

@@ -1,12 +1,16 @@
 package etcdbackend_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/paddock/paddock/coord"
@@ -100,53 +104,43 @@ func TestBatchesFitLowerLimits(t *testing.T) {
 	w.Zero(c.Stats())
 }
 
-// Without turns, the writer that has just won always knows the parent's counter first.
+// A farSocket takes a while to send.
+type farSocket struct{ net.Conn }
+
+func (s farSocket) Write(p []byte) (int, error) {
+	time.Sleep(30 * time.Millisecond)
+	return s.Conn.Write(p)
+}
+
+// Without turns, what the far client has read is always stale by the time that it commits.
 func TestBusyWritersStarveNobody(t *testing.T) {
 	w := newWorld(t)
-	const writers, each = 6, 40
-	var clients []coord.Coordinator
-	for i := range writers {
-		clients = append(clients, w.client(fmt.Sprint(i)))
-	}
-	var behind, all sync.WaitGroup
-	behind.Add(writers)
-	finished := make(chan struct{})
-	made := make([][]string, writers)
-	for i, c := range clients {
-		all.Go(func() {
-			for {
-				path, err := c.Create(w.ctx, "/", nil, coord.Sequential)
-				if err != nil {
-					t.Error(err)
-				}
-				if made[i] = append(made[i], path); len(made[i]) == each {
-					behind.Done()
-				}
-				select {
-				case <-finished:
-					return
-				default:
-				}
+	far := w.client("far", coord.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return farSocket{conn}, err
+	}))
+	create := coord.CreateOp("/", nil, coord.Sequential)
+	var busy sync.WaitGroup
+	var made atomic.Int32
+	var finished atomic.Bool
+	for range 3 {
+		c := w.client("busy")
+		busy.Go(func() {
+			for !finished.Load() && assert.NoError(t, c.Batch(w.ctx, create)[0].Err) {
+				made.Add(1)
 			}
 		})
 	}
-	behind.Wait()
-	close(finished)
-	all.Wait()
-	// The longest run of other writers' numbers between two of a writer's own.
-	longest := 0
-	for _, paths := range made {
-		for i := 1; i < len(paths); i++ {
-			var from, to int
-			w.NoError(errOf(fmt.Sscanf(paths[i-1]+paths[i], "/%d/%d", &from, &to)))
-			longest = max(longest, to-from)
-		}
+	for range 5 {
+		before := made.Load()
+		w.until("the others are at work", func() bool { return made.Load() > before })
+		assert.NoError(t, far.Batch(w.ctx, create)[0].Err)
 	}
-	names := slices.Sorted(slices.Values(slices.Concat(made...)))
-	t.Logf("%d nodes, and a writer waited for at most %d of them", len(names), longest)
-	w.Equal(fmt.Sprintf("/%010d", len(names)-1), names[len(names)-1])
-	w.Len(slices.Compact(names), len(names))
-	w.Less(len(names), 10*writers*each)
+	finished.Store(true)
+	busy.Wait()
+	all := w.do(far, coord.SyncOp(), coord.ChildrenOp("/")).Children
+	w.Len(all, int(made.Load())+5)
+	w.Equal(fmt.Sprintf("%010d", len(all)-1), all[len(all)-1])
 	w.Empty(w.keys(base + "turn"))
 }
 

@@ -60,7 +60,10 @@ func (t *turn) await(ctx context.Context) error {
 		slices.SortFunc(line, func(a, b *mvccpb.KeyValue) int { return int(a.ModRevision - b.ModRevision) })
 		ahead := slices.IndexFunc(line, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == own })
 		switch {
-		case ahead <= 0:
+		case ahead < 0:
+			t.path = "" // It was passed over, and joins again with its next loss.
+			return nil
+		case ahead == 0:
 			return nil
 		case first == nil || first.ModRevision != line[0].ModRevision:
 			first, since = line[0], time.Now()

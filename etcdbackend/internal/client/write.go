@@ -161,7 +161,7 @@ func (s *store) effects(p *tree.Plan) (ops []*pb.RequestOp) {
 }
 
 // mutate is try for a transaction that puts keys. The write that fills etcd's
-// database is applied, and yet answered like those that are refused after it.
+// database can be applied, and yet answered like those that are refused after it.
 func (s *store) mutate(ctx context.Context, conditions []*pb.Compare, then, otherwise []*pb.RequestOp) (*pb.TxnResponse, error) {
 	if s.full.Load() {
 		if err := s.probe(ctx); err != nil {

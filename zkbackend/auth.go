@@ -36,7 +36,7 @@ func (c *conn) authenticate(exchange coord.Exchange) error {
 	}
 	// A server that demands more grants the session all the same, and hangs up
 	// at the first request. That must not be a caller's write.
-	return c.pipe.Exchange(wire.Frame{Opcode: zkproto.OpPing, Answer: mustSucceed})
+	return c.readOffsets()
 }
 
 func mustSucceed(code zkproto.Code, _ *zkproto.Decoder) error {

@@ -38,6 +38,10 @@ const (
 	opSASL            = 102
 	opAddWatch        = 106
 	opClose           = -11
+
+	// The exists and the get of the token offsets are kept apart from callers'.
+	opOffsets    = 1003
+	opGetOffsets = 1004
 )
 
 // A fake is a scripted server in a synctest bubble, where time is exact and a
@@ -254,6 +258,9 @@ func expireResumed(p *peer) bool {
 
 func (p *peer) serve(r request) {
 	f := p.fake
+	if (r.op == opExists || r.op == opGet) && r.path() == "/zookeeper/paddock" {
+		r.op += opOffsets - opExists
+	}
 	f.requests = append(f.requests, r)
 	if f.onRequest == nil || !f.onRequest(r) {
 		r.out <- r.success()
@@ -262,6 +269,8 @@ func (p *peer) serve(r request) {
 
 func (r request) success() []byte {
 	switch r.op {
+	case opOffsets:
+		return r.reply(-101)
 	case opGet:
 		return r.reply(0, "data", stat(r.fake.zxid))
 	case opSet, opExists:

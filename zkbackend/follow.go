@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/offsets"
 	"github.com/paddock/paddock/zkbackend/internal/wire"
 )
 
@@ -25,8 +26,11 @@ type listener struct {
 
 func (l listener) Notified(e coord.Event) {
 	l.Link.Notified(e)
-	if e.Path == configPath {
+	switch e.Path {
+	case configPath:
 		l.conn.followEnsemble()
+	case offsets.Path:
+		l.conn.dropStaleOffsets()
 	}
 }
 

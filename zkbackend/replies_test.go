@@ -92,7 +92,7 @@ func TestServerThatComesToRequireAuthentication(t *testing.T) {
 			synctest.Wait()
 		}
 		assert.Less(t, time.Since(start), 3*time.Second)
-		assert.Len(t, f.received(opSet), 1, "a new connection is tried with a ping")
+		assert.Len(t, f.received(opSet), 1, "a new connection is tried with a read")
 
 		f.script(func() { f.onRequest = nil })
 		assert.NoError(t, c.Sync(t.Context()), "it recovers once the servers relent")
@@ -164,7 +164,7 @@ func TestSlowListingCompletes(t *testing.T) {
 		assert.Len(t, listed(), children)
 		assert.Len(t, f.received(opChildren), 1)
 		assert.Len(t, f.connections(), 1)
-		assert.Greater(t, len(f.received(opPing)), 7, "the server hears of the session meanwhile")
+		assert.Greater(t, len(f.received(opOffsets, opPing)), 7, "the server hears of the session meanwhile")
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/offsets"
 	"github.com/paddock/paddock/internal/zkproto"
 	"github.com/paddock/paddock/zkbackend/internal/wire"
 )
@@ -28,6 +29,9 @@ func (c *conn) sendWatch(op *coord.Op) {
 			}
 		},
 		Answer: func(code zkproto.Code, _ *zkproto.Decoder) error {
+			if op.Path == offsets.Path && !op.Watch {
+				return errOffsetsChanged // The connection's own watch went with the caller's.
+			}
 			if code == zkproto.CodeOK || (code == zkproto.CodeNoWatcher && !op.Watch) {
 				return c.deliver(new(coord.Result), nil)
 			}

@@ -29,6 +29,9 @@ var mayImport = map[string][]string{
 	"coord/fault":          {"coord"},
 	"coord/driver":         {"coord"},
 	"coord/coordtest":      {"coord", "coord/fault", "github.com/stretchr/testify/require", "testing"},
+	"coord/move":           {"coord"},
+	"coord/otelcoord":      {"coord", "recipes", "go.opentelemetry.io/otel", "go.opentelemetry.io/otel/"},
+	"cmd/paddock":          {"coord", "coord/move", "recipes", "zkbackend", "simbackend", "etcdbackend", "github.com/spf13/cobra", "golang.org/x/"},
 	"recipes":              {"coord"},
 	"linearizability":      {"coord", porcupine},
 	"zkbackend":            {"coord", "coord/driver", zk},
@@ -43,6 +46,7 @@ var mayImport = map[string][]string{
 	"etcdbackend/etcdtest": {"coord", "coord/driver", "coord/fault", "coord/coordtest", etcd, "go.uber.org/zap", "testing"},
 
 	"internal/connectstring": {"coord"},
+	"internal/offsets":       {"coord"},
 	"internal/renewal":       {"coord"},
 	"internal/fifo":          {},
 	"internal/measure":       {"testing"},

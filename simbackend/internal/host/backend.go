@@ -5,6 +5,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
+	"github.com/paddock/paddock/internal/offsets"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
 	"github.com/paddock/paddock/simbackend/internal/tree"
 )
@@ -17,6 +18,7 @@ type backend struct {
 	identities []tree.Identity
 	password   [16]byte
 	lastZxid   int64
+	offsets    offsets.Table // nil until the node has been seen
 }
 
 func newBackend(p *Process, servers []int, cfg *coord.Config) *backend {
@@ -65,9 +67,12 @@ func (b *backend) receive(link *driver.Link, m *ensemble.Message) {
 			return
 		}
 		b.password = m.Hello.Password
+		if !b.readOffsets(link) {
+			return
+		}
 		link.Connected(m.Hello.SessionID, m.Hello.Timeout)
 	case ensemble.Request:
-		if m.Result.Err != ensemble.ErrSessionMoved { //nolint:errorlint // It is bare, and a hangup follows it.
+		if m.Result.Err != ensemble.ErrSessionMoved && b.readOffsets(link) { //nolint:errorlint // It is bare, and a hangup follows it.
 			link.Applied(m.Zxid)
 			link.Replied(m.Result)
 		}
@@ -76,6 +81,22 @@ func (b *backend) receive(link *driver.Link, m *ensemble.Message) {
 	case ensemble.End, ensemble.Hangup:
 		link.Lost(m.Err)
 	}
+}
+
+// readOffsets stands in for the watch that a real client keeps on that node. It
+// reports whether the connection goes on.
+func (b *backend) readOffsets(link *driver.Link) bool {
+	data, stat, _, _ := b.process.host.world.Tree.Inspect(offsets.Path)
+	if stat.Mzxid == 0 && b.offsets == nil {
+		return true
+	}
+	var err error
+	if b.offsets, err = offsets.Parse(data); err != nil {
+		link.Lost(err)
+		return false
+	}
+	link.SetOffsets(b.offsets)
+	return true
 }
 
 func (b *backend) Close() {

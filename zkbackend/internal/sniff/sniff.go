@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/offsets"
 	"github.com/paddock/paddock/internal/renewal"
 	"github.com/paddock/paddock/internal/zkproto"
 )
@@ -36,13 +37,13 @@ func (f Frame) EndsSession() bool {
 
 // Request returns the kind and path of a caller's request, and those of a
 // multi's operations. It reports false for a session's upkeep (pings,
-// credentials, restored and removed watches, renewals, close) and for whatever
-// it cannot read.
+// credentials, restored and removed watches, renewals, token offsets, close) and
+// for whatever it cannot read.
 func (f Frame) Request() (coord.Op, bool) {
 	d := f.body()
 	_, opcode := d.RequestHeader()
 	op := decode(d, opcode)
-	if op.Kind == 0 || d.Bad() || renewal.Is(&op) {
+	if op.Kind == 0 || d.Bad() || renewal.Is(&op) || (op.Path == offsets.Path && !op.Kind.IsWrite()) {
 		return coord.Op{}, false
 	}
 	return outline(op), true

@@ -1,0 +1,189 @@
+package move_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/move"
+	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend"
+)
+
+type site struct {
+	*simbackend.Ensemble
+	mover, user coord.Coordinator
+	root        move.Root
+}
+
+var alice = coord.WithDigestAuth("alice", "secret")
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func (s *site) at(name, path string) move.Root {
+	return move.ZooKeeper(name, s.mover, path, coord.DigestACL(0, "mover", "key"))
+}
+
+// tree returns what a move keeps.
+func (s *site) tree() (lines []string) {
+	for _, n := range s.Nodes() {
+		if strings.HasPrefix(n.Path, "/app") {
+			lines = append(lines, fmt.Sprintf("%s %q %v %v", n.Path, n.Data, n.Data == nil, n.ACL))
+		}
+	}
+	return lines
+}
+
+func twoSites(t *testing.T, test func(t *testing.T, ctx context.Context, a, b *site)) {
+	synctest.Test(t, func(t *testing.T) {
+		var sites [2]site
+		for i := range sites {
+			s := &sites[i]
+			s.Ensemble = must(simbackend.New())
+			defer s.Close()
+			s.mover = must(s.Connect(t.Context(), alice, coord.WithDigestAuth("mover", "key"), coord.WithMaxInFlight(100)))
+			s.user = must(s.Connect(t.Context(), alice, coord.WithNamespace("/app")))
+			s.root = s.at(fmt.Sprint("site", i), "/app")
+		}
+		test(t, t.Context(), &sites[0], &sites[1])
+	})
+}
+
+func TestMoveKeepsTheTreeAndReopenGivesItBack(t *testing.T) {
+	twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+		must(a.user.Set(ctx, "/", []byte("root"), coord.AnyVersion))
+		must(a.user.Create(ctx, "/nil", nil))
+		must(a.user.Create(ctx, "/big", make([]byte, 1_040_000)))
+		must(a.user.Create(ctx, "/own", []byte("x"), coord.NodeACL(coord.DigestACL(coord.PermAll, "alice", "secret"), coord.WorldACL(coord.PermWrite))))
+		must(a.user.Create(ctx, "/backup-1700000000", nil))
+		require.NoError(t, a.PresetCounter("/app", 1234))
+		first := must(a.user.Create(ctx, "/n-", nil, coord.Sequential))
+		must(recipes.NewValue(a.user, "/empty").Update(ctx, func([]byte) ([]byte, error) { return nil, nil }))
+		require.NoError(t, move.Raise(ctx, a.root, 1<<50, move.Options{}))
+		version := func(s *site) int64 { return must(recipes.NewValue(s.user, "/empty").Get(ctx)).Version }
+		before := a.tree()
+		require.Greater(t, version(a), int64(1<<50))
+
+		for range 2 {
+			require.Equal(t, len(before), must(move.Move(ctx, a.root, b.root, move.Options{})).Nodes)
+		}
+		require.Equal(t, before, b.tree())
+		require.Greater(t, version(b), version(a))
+		require.Greater(t, must(b.user.Create(ctx, "/n-", nil, coord.Sequential)), first)
+		_, err := a.user.Set(ctx, "/own", nil, coord.AnyVersion)
+		require.ErrorIs(t, err, coord.ErrNoAuth)
+		_, err = move.Move(ctx, a.root, b.at("third", "/third"), move.Options{})
+		require.ErrorContains(t, err, "already been moved")
+
+		require.ErrorIs(t, move.Reopen(ctx, a.root, nil, move.Options{}), move.ErrHandedOver)
+		lease := must(recipes.NewMutex(b.user, "/lock").Lock(ctx))
+		require.ErrorIs(t, move.Reopen(ctx, a.root, &b.root, move.Options{}), move.ErrInUse)
+		require.NoError(t, lease.Release(ctx))
+		require.NoError(t, move.Reopen(ctx, a.root, &b.root, move.Options{}))
+		require.Equal(t, before, a.tree())
+		require.Greater(t, version(a), lease.Token())
+		require.False(t, grants(b.Ensemble))
+	})
+}
+
+func TestQueueKeepsItsOrderAndDeliveries(t *testing.T) {
+	for _, counter := range []int32{700, 2_000_000_000} {
+		twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+			from, to := recipes.NewQueue(a.user, "/q"), recipes.NewQueue(b.user, "/q").WithMaxDeliveries(1)
+			for i := range 12 {
+				require.NoError(t, from.Put(ctx, []byte{byte(i)}, 5))
+				if i == 3 {
+					require.NoError(t, a.PresetCounter("/app/q/priority-005", counter))
+				}
+			}
+			require.NoError(t, must(from.Take(ctx)).Release(ctx))
+			must(move.Move(ctx, a.root, b.root, move.Options{}))
+			require.NoError(t, to.Put(ctx, []byte{12}, 5))
+			for i := byte(1); i <= 12; i++ {
+				claim := must(to.Take(ctx))
+				require.Equal(t, []byte{i}, claim.Data())
+				require.NoError(t, claim.Ack(ctx))
+			}
+			require.Len(t, must(to.DeadLetters(ctx)), 1)
+		})
+	}
+}
+
+func TestRefusalLeavesTheSourceAsItWas(t *testing.T) {
+	type setUp func(ctx context.Context, a, b *site, o *move.Options)
+	for want, arrange := range map[string]setUp{
+		`holding "host-7"`: func(ctx context.Context, a, _ *site, _ *move.Options) {
+			must(recipes.NewMutex(a.user, "/lock", recipes.WithID("host-7")).Lock(ctx))
+		},
+		"not empty": func(ctx context.Context, _, b *site, _ *move.Options) { must(b.user.Create(ctx, "/x", nil)) },
+		"same root": func(_ context.Context, a, b *site, _ *move.Options) { b.root = a.at("alias", "/app") },
+		"overlaps":  func(_ context.Context, a, b *site, _ *move.Options) { b.root = a.at("inner", "/app/new") },
+		"not exist": func(_ context.Context, a, _ *site, _ *move.Options) { a.root = a.at("typo", "/ap") },
+		"admin permission": func(ctx context.Context, a, _ *site, _ *move.Options) {
+			must(a.user.Create(ctx, "/x/y", nil, coord.NodeACL(coord.WorldACL(coord.PermAll&^coord.PermAdmin))))
+		},
+		"need an offset": func(ctx context.Context, a, _ *site, o *move.Options) {
+			o.NoOffset = move.Raise(ctx, a.root, 1<<50, *o) == nil
+		},
+		"raising tokens": func(ctx context.Context, a, b *site, o *move.Options) {
+			must(0, move.Raise(ctx, a.root, 1<<50, *o))
+			must(b.mover.Create(ctx, "/zookeeper/paddock", nil, coord.NodeACL(coord.WorldACL(coord.PermRead))))
+		},
+		"counter is": func(ctx context.Context, a, _ *site, _ *move.Options) {
+			must(0, a.PresetCounter("/app/x", 1e9))
+			must(a.user.Create(ctx, "/x/n-", nil, coord.Sequential))
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+				var o move.Options
+				must(a.user.Create(ctx, "/x", []byte("x")))
+				arrange(ctx, a, b, &o)
+				before := a.tree()
+				_, err := move.Move(ctx, a.root, b.root, o)
+				require.ErrorContains(t, err, want)
+				require.Equal(t, before, a.tree())
+			})
+		})
+	}
+}
+
+func TestVerificationCatchesABadCopy(t *testing.T) {
+	twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+		must(a.user.Create(ctx, "/x", []byte("x")))
+		b.mover = coord.Intercept(b.mover, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+			if ops = slices.Clone(ops); len(ops) == 1 && ops[0].Kind == coord.OpCreate && ops[0].Path == "/app/x" {
+				ops[0].Data = []byte("y")
+			}
+			return next(ctx, ops...)
+		})
+		_, err := move.Move(ctx, a.root, b.at("b", "/app"), move.Options{})
+		require.ErrorContains(t, err, "fails verification")
+		require.NoError(t, move.Reopen(ctx, b.root, nil, move.Options{}))
+		require.Len(t, b.tree(), 1, "the unfinished copy is gone")
+	})
+}
+
+func TestNodeThatIsSweptDuringTheMoveIsLeftOut(t *testing.T) {
+	twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+		must(recipes.CreateAll(ctx, a.user, "/dir/brief", nil, coord.TTL(time.Minute)))
+		must(move.Move(ctx, a.root, b.root, move.Options{Progress: func(step string, nodes int) {
+			if step == "verifying" && nodes == 1 {
+				time.Sleep(2 * time.Minute)
+			}
+		}}))
+		require.Len(t, b.tree(), 2)
+	})
+}

@@ -60,7 +60,7 @@ func (w *world) operator(name string, calls int) (roots [2]move.Root, with func(
 				}
 				kill()
 			}
-			return slices.Repeat([]coord.Result{{Err: coord.ErrUnknownOutcome}}, len(ops))
+			return slices.Repeat([]coord.Result{{Err: coord.ErrClosed}}, len(ops))
 		})
 		roots[side] = move.ZooKeeper(fmt.Sprint("side", side), c, "/app", coord.DigestACL(0, "mover", name))
 	}

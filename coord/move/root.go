@@ -6,12 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
-	"strings"
-	"time"
 
 	"github.com/paddock/paddock/coord"
-	"github.com/paddock/paddock/internal/offsets"
 )
 
 // A Root is a tree, and a client to work on it with.
@@ -93,6 +89,7 @@ type side struct {
 	Root
 	record
 	session coord.Session
+	holder  string // what the lock holds, which no other call's does
 	options Options
 }
 
@@ -100,114 +97,6 @@ type side struct {
 func interrupted(ctx context.Context, err error) bool {
 	return err != nil && (ctx.Err() != nil || errors.Is(err, coord.ErrUnknownOutcome) || errors.Is(err, coord.ErrSessionExpired))
 }
-
-// withLocks calls work with the roots locked, and starts over if it is interrupted.
-func withLocks(ctx context.Context, o Options, roots []Root, work func([]*side) error) (err error) {
-	const attempts = 20
-	if o.Progress == nil {
-		o.Progress = func(string, int) {}
-	}
-	sides := make([]*side, len(roots))
-	for i, root := range roots {
-		if err := coord.ValidatePath(root.path); err != nil {
-			return err
-		} else if root.gate == nil && offsets.Within(root.path, "/zookeeper") {
-			return fmt.Errorf("%w: /zookeeper belongs to the servers", coord.ErrInvalid)
-		}
-		sides[i] = &side{Root: root, options: o}
-	}
-	defer func() {
-		for _, s := range sides {
-			s.unlock(ctx)
-		}
-	}()
-	for range attempts {
-		if err = lockAll(ctx, sides); err == nil {
-			err = work(sides)
-		}
-		if !interrupted(ctx, err) || ctx.Err() != nil {
-			break
-		}
-	}
-	return err
-}
-
-func lockAll(ctx context.Context, sides []*side) (err error) {
-	var first string // what the first side's lock holds
-	for _, s := range sides {
-		if s.session, err = s.client.Session(ctx); err != nil {
-			return err
-		}
-		if first, err = s.lock(ctx, first); err == nil {
-			err = s.checkOverlap(ctx)
-		}
-		if err == nil {
-			err = s.load(ctx)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", s.name, err)
-		}
-	}
-	return nil
-}
-
-// lock returns what the lock holds. It ends with a write, so later reads are not stale.
-func (s *side) lock(ctx context.Context, other string) (string, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	id, err := s.session.NewID(ctx)
-	for err == nil {
-		_, err = s.session.Create(ctx, s.lockPath(), []byte(id+" "+s.name), coord.Ephemeral)
-		if errors.Is(err, coord.ErrNoNode) {
-			_, err = s.session.Create(ctx, path.Dir(s.lockPath()), nil, coord.Container)
-			err = ignore(err, coord.ErrNodeExists)
-			continue
-		} else if !errors.Is(err, coord.ErrNodeExists) {
-			break
-		}
-		r := s.session.Batch(ctx, coord.GetOp(s.lockPath()).Watched())[0]
-		switch err = ignore(r.Err, coord.ErrNoNode); {
-		case r.Err != nil:
-		case other != "" && string(r.Data) == other:
-			return "", fmt.Errorf("%w: both sides are the same root", coord.ErrInvalid)
-		case r.Stat.EphemeralOwner == s.session.ID():
-			return string(r.Data), nil
-		default:
-			s.options.Progress("waiting for another run to end, or its session to expire", 0)
-			<-r.Watch
-		}
-	}
-	return id + " " + s.name, err
-}
-
-func (s *side) unlock(ctx context.Context) {
-	if s.session == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	// Failing this, the lock goes with the session.
-	if _, stat, err := s.session.Get(ctx, s.lockPath()); err == nil && stat.EphemeralOwner == s.session.ID() {
-		_ = s.session.Delete(ctx, s.lockPath(), coord.AnyVersion)
-	}
-}
-
-// checkOverlap keeps the opening of one root from opening another.
-func (s *side) checkOverlap(ctx context.Context) error {
-	if s.gate != nil {
-		return nil
-	}
-	names, _, err := s.session.Children(ctx, recordsDir)
-	for _, name := range names {
-		other, _ := url.QueryUnescape(strings.TrimSuffix(name, lockSuffix))
-		if other != s.path && overlap(other, s.path) {
-			return fmt.Errorf("%w: it overlaps %q, which is part of a move", coord.ErrInvalid, other)
-		}
-	}
-	return err
-}
-
-func overlap(a, b string) bool { return offsets.Within(a, b) || offsets.Within(b, a) }
 
 func (s *side) load(ctx context.Context) error {
 	s.record = record{}

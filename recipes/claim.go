@@ -38,7 +38,7 @@ func (*ack) Error() string { return errAcked.Error() }
 func (*ack) Unwrap() error { return errAcked }
 
 // Deliveries is how often the item has been handed to a consumer, this time
-// included. It also counts a take whose session ended just before it returned.
+// included. It may also count a take that was cut off just before it returned.
 func (c *Claim) Deliveries() int { return int(min(uint32(c.version), math.MaxInt32-1)) + 1 }
 
 // Data returns the item's data, which the caller may keep and modify.

@@ -34,7 +34,7 @@ func TestPartitionerJoinCostsByTheMembersAndTheShardsThatMove(t *testing.T) {
 		f.await(slices.Repeat([]int{shards / members}, members)...)
 		requests, bytes := m.during(func() { f.join(m.on(w.admin), "new") })
 		t.Log(requests, "requests,", bytes, "bytes")
-		require.Equal(t, moved, f.starts)
+		require.Equal(t, moved, f.await(slices.Concat(slices.Repeat([]int{19}, 20), slices.Repeat([]int{20}, 31))...))
 		require.Less(t, requests, 10*(members+moved))
 	})
 }

@@ -243,3 +243,16 @@ func TestConsumerThatMayNotWriteToItemsStillTakesThem(t *testing.T) {
 		w.finish(recipes.NewQueue(w.admin, "/q"), "job")
 	})
 }
+
+func TestQueueHandsOutNoItemUncounted(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		w.put(0, "job")
+		ctx, cancel := context.WithCancel(w.ctx)
+		c := beforeWrite(w.client("a"), isKind(coord.OpSet), func() {
+			w.inject(fault.Partition("a"))
+			cancel()
+		})
+		require.ErrorIs(t, onlyErr(recipes.NewQueue(c, "/q").Take(ctx)), context.Canceled)
+		require.Equal(t, 1, w.take(recipes.NewQueue(w.admin, "/q"), "job").Deliveries())
+	})
+}

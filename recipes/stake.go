@@ -108,22 +108,26 @@ func (c *Claim) read(ctx context.Context) error {
 	return nil
 }
 
-// deliver counts the delivery and starts the lease. Once it has sent the count it
-// no longer fails for ctx, so that a cancelled take uses up no delivery.
+// deliver counts the delivery and starts the lease. It waits a moment past ctx for
+// the count, so that a cancelled take uses up no delivery unless it is also cut off.
 func (c *Claim) deliver(ctx context.Context, w *wait) error {
 	s := c.ticket.session
 	alive, err := s.Alive(ctx)
 	if err != nil {
 		return err
 	}
-	count := slices.Concat(c.guards(), setAt(c.item, c.data, c.version))
-	err = cleanUp(ctx, func(ctx context.Context) (err error) {
+	count, answer := slices.Concat(c.guards(), setAt(c.item, c.data, c.version)), make(chan error, 1)
+	_ = cleanUp(ctx, func(ctx context.Context) (err error) {
 		for again := true; again; again = replyLost(ctx, err) && s.Err() == nil {
 			_, err = s.Multi(ctx, count...)
 		}
-		return err
+		answer <- err
+		return nil
 	})
-	switch {
+	if len(answer) == 0 {
+		return ctx.Err() // No item is handed out uncounted.
+	}
+	switch err := <-answer; {
 	case s.Err() != nil:
 		return s.Err()
 	case errors.Is(err, coord.ErrNoNode):

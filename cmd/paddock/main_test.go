@@ -1,0 +1,195 @@
+package main_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend"
+	"github.com/paddock/paddock/simbackend/zkwire"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// A buffer takes a process's output while the test reads it.
+type buffer struct {
+	mu sync.Mutex
+	b  bytes.Buffer
+}
+
+func (b *buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.Write(p)
+}
+
+func (b *buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.b.String()
+}
+
+// A shell runs the command, with some variables set.
+type shell struct {
+	*testing.T
+	env   []string
+	stdin string
+}
+
+type process struct {
+	*exec.Cmd
+	t           *testing.T
+	out, errors buffer
+}
+
+func (s shell) with(env ...string) shell {
+	s.env = append(env, s.env...)
+	return s
+}
+
+func (s shell) start(args ...string) *process {
+	ctx, cancel := context.WithTimeout(s.Context(), 10*time.Minute)
+	s.Cleanup(cancel)
+	p := &process{Cmd: exec.CommandContext(ctx, os.Args[0], args...), t: s.T}
+	p.Env = append([]string{"PATH=" + os.Getenv("PATH"), "PADDOCK_TEST_MAIN=1", "GORACE=atexit_sleep_ms=0"}, s.env...)
+	p.Stdin, p.Stdout, p.Stderr = strings.NewReader(s.stdin), &p.out, &p.errors
+	require.NoError(s, p.Start())
+	return p
+}
+
+func (p *process) status() int {
+	_ = p.Wait()
+	return p.ProcessState.ExitCode()
+}
+
+func (p *process) await(text string) {
+	p.t.Helper()
+	eventually(p.t, func() bool { return strings.Contains(p.out.String(), text) })
+}
+
+func eventually(t *testing.T, condition func() bool) {
+	t.Helper()
+	require.Eventually(t, condition, time.Minute, 10*time.Millisecond)
+}
+
+func (s shell) ok(args ...string) string {
+	s.Helper()
+	p := s.start(args...)
+	require.Zero(s, p.status(), &p.errors)
+	return p.out.String()
+}
+
+func (s shell) fails(status int, cause string, args ...string) {
+	s.Helper()
+	p := s.start(args...)
+	assert.Equal(s, status, p.status(), args)
+	assert.Contains(s, p.errors.String(), cause)
+	assert.Empty(s, p.out.String())
+}
+
+// simulated serves an ensemble, on which the command's client is named "paddock".
+func simulated(t *testing.T) (shell, *simbackend.Ensemble, coord.Coordinator) {
+	t.Parallel()
+	e := must(simbackend.New(simbackend.WithServers(1), simbackend.WithTick(100*time.Millisecond), simbackend.WithSessionTimeoutLimits(0, time.Minute)))
+	server := zkwire.New(e)
+	t.Cleanup(func() {
+		server.Close()
+		e.Close()
+	})
+	url := "zk://" + must(server.Listen("paddock", "127.0.0.1:0"))[0] + "/app"
+	return shell{T: t}.with("PADDOCK_BACKEND=" + url), e, must(e.Connect(t.Context(), coord.WithNamespace("/app")))
+}
+
+func TestEverydayCommands(t *testing.T) {
+	s, _, _ := simulated(t)
+	watch := s.start("watch", "-r", "/")
+	watch.await("present  /")
+	s.stdin = "\x1b[2J\xff\u009b\x00\n"
+	s.ok("set", "/a/b/raw", "-")
+	s.ok("set", "a//c\u202e/", "text")
+	assert.Equal(t, s.stdin, s.ok("get", "/a/b/raw"))
+	assert.Equal(t, "b\nc\\u202e\n", s.ok("ls", "/a"))
+	assert.Equal(t, `["b","c\u202e"]`+"\n", s.ok("ls", "--json", "/a"))
+	assert.Equal(t, "/a\n├── b\n│   └── raw  9 B\n└── c\\u202e  4 B\n", s.ok("tree", "/a"))
+	var nodes []struct{ Path string }
+	require.NoError(t, json.Unmarshal([]byte(s.ok("tree", "--json")), &nodes))
+	assert.Equal(t, "/a/c\u202e", nodes[4].Path)
+	watch.await(`/a/b/raw  \x1b[2J\xff\u009b\x00\n`)
+	s.fails(1, "-r deletes them", "rm", "/a")
+	s.ok("rm", "-r", "/a")
+	watch.await("deleted  /a ")
+	require.NoError(t, watch.Process.Signal(os.Interrupt))
+	assert.Equal(t, 130, watch.status())
+}
+
+func TestErrorsNameTheirCause(t *testing.T) {
+	s, _, _ := simulated(t)
+	s.fails(1, "does not exist", "get", "/absent")
+	s.fails(1, "does not exist", "rm", "-r", "/absent")
+	s.fails(2, "the path is empty", "rm", "-r", "")
+	s.fails(2, "usage: paddock set PATH VALUE", "set", "/a")
+	s.fails(2, "unknown flag", "ls", "--password", "x")
+	s.fails(1, "PADDOCK_PASSWORD", "ls", "--user", "alice")
+	s.fails(1, "no PEM certificate", "ls", "--tls-ca", "go.mod")
+	s.fails(2, "below 2^62", "raise-tokens", "9223372036854775807")
+	s.fails(2, "zk:// or etcd://", "move", "sim://", "sim://")
+	shell{T: t}.fails(2, "PADDOCK_BACKEND", "ls")
+	s.stdin = strings.Repeat("x", 2<<20)
+	s.fails(1, "too large", "set", "/a", "-")
+}
+
+func TestPasswordComesFromAFile(t *testing.T) {
+	s, _, c := simulated(t)
+	must(c.Create(t.Context(), "/own", []byte("x"), coord.NodeACL(coord.DigestACL(coord.PermAll, "alice", "secret"))))
+	file := filepath.Join(t.TempDir(), "password")
+	require.NoError(t, os.WriteFile(file, []byte("secret\r\n"), 0o600))
+	s.fails(1, "not permitted", "get", "/own")
+	assert.Equal(t, "x", s.ok("get", "/own", "--user", "alice", "--password-file", file))
+}
+
+func TestInspectRecognisesEachRecipe(t *testing.T) {
+	s, _, c := simulated(t)
+	ctx := t.Context()
+	for _, id := range []string{"a", "b"} {
+		go func() { _, _ = recipes.NewMutex(c, "/mutex", recipes.WithID(id+"\x1b")).Lock(ctx) }()
+		go func() { _, _ = recipes.NewElection(c, "/election", id).Campaign(ctx) }()
+		go func() { _, _ = recipes.NewSemaphore(c, "/semaphore", 1).Acquire(ctx) }()
+		go func() { _, _ = recipes.NewDoubleBarrier(c, "/step", 3).Enter(ctx) }()
+		must(recipes.NewRWMutex(c, "/rw").RLock(ctx))
+		must(recipes.NewGroup(c, "/group").Join(ctx, id, nil))
+		must(recipes.NewDiscovery(c, "/services").Register(ctx, recipes.Instance{Service: "web", Address: id}))
+		must(recipes.NewCounter(c, "/counter").Next(ctx))
+		require.NoError(t, recipes.NewQueue(c, "/queue").Put(ctx, nil, 1))
+	}
+	must(recipes.NewQueue(c, "/queue").Take(ctx))
+	shards := recipes.NewPartitioner(c, "/shards")
+	require.NoError(t, shards.SetShards(ctx, []string{"x", "y"}))
+	go func() { _ = shards.Run(ctx, "a", func(context.Context, string, *recipes.Lease) error { return nil }) }()
+	for path, want := range map[string]string{
+		"/mutex": `mutex, 1 holder, 1 waiter(?s).*holder +[ab]\\x1b +\d+s`, "/election": "election, 1 leader, 1 candidate",
+		"/semaphore": "semaphore, 1 holder, 1 waiter", "/step": "double barrier, 2 participants",
+		"/rw": "read-write mutex, 2 holders, 0 waiters", "/group": "group, 2 members", "/services/web": "service, 2 instances",
+		"/counter": "counter, at 2", "/queue": "queue, a backlog of 2 with 1 claimed", "/shards": "1 member, 2 shards(?s).*owned by a",
+	} {
+		assert.EventuallyWithT(t, func(t *assert.CollectT) { assert.Regexp(t, want, s.ok("inspect", path)) }, 20*time.Second, 10*time.Millisecond)
+	}
+	assert.Contains(t, s.ok("inspect", "--json", "/election"), fmt.Sprintf("%q:%q", "role", "leader"))
+}

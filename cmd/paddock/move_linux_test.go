@@ -1,0 +1,137 @@
+package main_test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/etcdbackend"
+	"github.com/paddock/paddock/etcdbackend/etcdtest"
+	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/zkbackend"
+	"github.com/paddock/paddock/zkbackend/zktest"
+)
+
+func token(s shell, flags ...string) int64 {
+	return must(strconv.ParseInt(s.ok(append(flags, "lock", "/l", "--", "sh", "-c", `printf $PADDOCK_TOKEN`)...), 10, 64))
+}
+
+func open(t *testing.T, url string) coord.Coordinator {
+	c := must(coord.Open(t.Context(), url, zkbackend.Scheme, etcdbackend.Scheme, coord.WithMaxInFlight(100)))
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func servers(t *testing.T) (zk, etcd string) {
+	t.Parallel()
+	return "zk://" + zktest.Start(t).DirectAddrs()[0], "etcd://" + etcdtest.Start(t).DirectAddrs()[0]
+}
+
+func TestMoveBetweenRealServers(t *testing.T) {
+	zk, etcd := servers(t)
+	s, ctx := shell{T: t}, t.Context()
+	urls := []string{zk + "/first", etcd + "/second", etcd + "/third", zk + "/deep/fourth", zk + "/fifth"}
+	c := open(t, urls[0])
+	must(c.Create(ctx, "/own", nil, coord.NodeACL(coord.WorldACL(coord.PermAll&^coord.PermDelete))))
+	queue := recipes.NewQueue(c, "/q")
+	for i := range 6 {
+		require.NoError(t, queue.Put(ctx, []byte{byte(i)}, 0))
+	}
+	s.fails(1, "--drop-acls", "move", urls[0], urls[1])
+	s.ok("-b", urls[0], "raise-tokens", "0x100000000000")
+	var version int64
+	for i, from := range urls[:len(urls)-1] {
+		to := urls[i+1]
+		lease := must(recipes.NewMutex(c, "/l", recipes.WithID("host-7")).Lock(ctx))
+		s.fails(1, "host-7", "move", "--drop-acls", from, to)
+		require.NoError(t, lease.Release(ctx))
+		require.Greater(t, lease.Token(), int64(1<<44))
+		require.EqualValues(t, i+1, must(recipes.NewCounter(c, "/count").Next(ctx)))
+		version = must(recipes.NewValue(c, "/count").Get(ctx)).Version
+
+		s.ok("move", "--drop-acls", from, to)
+		s.ok("move", from+"/", to)
+		_, err := recipes.NewMutex(c, "/l").Lock(ctx)
+		require.ErrorIs(t, err, coord.ErrNoAuth)
+		s.fails(1, "not permitted", "-b", from, "set", "/count", "x")
+		c = open(t, to)
+		require.Greater(t, token(s, "-b", to), lease.Token())
+		require.Greater(t, must(recipes.NewValue(c, "/count").Get(ctx)).Version, version)
+		queue = recipes.NewQueue(c, "/q")
+		require.NoError(t, queue.Put(ctx, []byte{byte(6 + i)}, 0))
+		claim := must(queue.Take(ctx))
+		require.Equal(t, []byte{byte(i)}, claim.Data())
+		require.NoError(t, claim.Ack(ctx))
+	}
+	s.fails(1, "already been moved", "move", urls[0], zk+"/elsewhere")
+	s.fails(1, "must be named", "reopen", urls[0])
+	for i := len(urls) - 1; i > 0; i-- {
+		highest := token(s, "-b", urls[i])
+		s.ok("reopen", urls[i-1], urls[i])
+		require.Greater(t, token(s, "-b", urls[i-1]), highest)
+		s.fails(1, "not permitted", "-b", urls[i], "lock", "/l", "--", "true")
+	}
+	acl, _, err := open(t, urls[0]).GetACL(ctx, "/own")
+	require.NoError(t, err)
+	require.Equal(t, []coord.ACL{coord.WorldACL(coord.PermAll &^ coord.PermDelete)}, acl)
+}
+
+// PADDOCK_MOVE_NODES sets the size. Each move is killed once while it copies.
+func TestLargeMoveIsKilledAndRunAgain(t *testing.T) {
+	zk, etcd := servers(t)
+	s, ctx := shell{T: t}, t.Context()
+	nodes := must(strconv.Atoi(cmp.Or(os.Getenv("PADDOCK_MOVE_NODES"), "2000")))
+	urls := []string{zk + "/first", etcd + "/second", zk + "/third"}
+	var ops []coord.Op
+	for i := range nodes {
+		ops = append(ops, coord.CreateOp(fmt.Sprintf("/d%d/n%d", i/1000, i), make([]byte, 1000)))
+		if i%1000 == 0 {
+			ops[i] = coord.CreateOp(fmt.Sprint("/d", i/1000), nil)
+		}
+	}
+	c := open(t, urls[0])
+	for chunk := range slices.Chunk(ops, 500) {
+		must(c.Multi(ctx, chunk...))
+	}
+	for i, to := range urls[1:] {
+		p, c := s.start("--session-timeout=4s", "move", urls[i], to), open(t, to)
+		require.Eventually(t, func() bool { found, _, _ := c.Exists(ctx, "/d0/n1"); return found }, 5*time.Minute, 5*time.Millisecond)
+		_ = p.Process.Kill()
+		p.status()
+		start := time.Now()
+		p = s.start("move", urls[i], to)
+		require.Zero(t, p.status(), &p.errors)
+		assert.Contains(t, p.out.String(), fmt.Sprintf("Moved %d nodes", nodes+1))
+		t.Logf("to %s in %v, with %d MB", to, time.Since(start), p.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+	}
+	assert.Equal(t, nodes+1, strings.Count(s.ok("-b", urls[2], "tree"), "\n"))
+}
+
+func TestSASLComesFromTheEnvironment(t *testing.T) {
+	cluster := zktest.Start(t, zktest.WithSASLUser("alice", "secret"), zktest.WithRequiredSASL())
+	zk := "zk://" + cluster.DirectAddrs()[0]
+	s := shell{T: t}.with("PADDOCK_BACKEND=" + zk + "/app")
+	s.fails(1, "authentication failed", "ls")
+	s.with("PADDOCK_SASL_USER=alice", "PADDOCK_SASL_PASSWORD=wrong").fails(1, "authentication failed", "ls")
+	s = s.with("PADDOCK_SASL_USER=alice", "PADDOCK_SASL_PASSWORD=secret")
+	s.ok("set", "/a", "x")
+	s.ok("move", zk+"/app", zk+"/new")
+	assert.Equal(t, "x", s.ok("-b", zk+"/new", "get", "/a"))
+}
+
+func TestSourceThatEnforcesNoAccessListIsNotMoved(t *testing.T) {
+	zk := "zk://" + zktest.Start(t, zktest.WithProperty("skipACL", "yes")).DirectAddrs()[0]
+	s := shell{T: t}
+	s.ok("-b", zk+"/app", "set", "/a", "x")
+	s.fails(1, "skipACL", "move", zk+"/app", zk+"/new")
+}

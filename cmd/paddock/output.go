@@ -1,0 +1,126 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+)
+
+func isTerminal(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+// line escapes whatever could drive a terminal, break a line or reorder text.
+func line(s string) string { return escape(s, "") }
+
+// lines is line for text whose breaks and tabs are its own.
+func lines(s string) string { return escape(s, "\n\t") }
+
+func escape(s, kept string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if char := s[:size]; strings.Contains(kept, char) || unicode.IsGraphic(r) && utf8.ValidString(char) {
+			b.WriteString(char)
+		} else {
+			quoted := strconv.QuoteToASCII(char)
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// brief is line for data, of which it shows the start.
+func brief(data string) string {
+	if start := fmt.Sprintf("%.60s", data); len(start) < len(data) {
+		return line(start) + "…"
+	}
+	return line(data)
+}
+
+func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "write JSON")
+	return cmd
+}
+
+// jsonOf escapes what line does, of which JSON's own rules leave some.
+func jsonOf(v any) string {
+	data, _ := json.Marshal(v) // Nothing here can fail to encode.
+	var b strings.Builder
+	for _, r := range string(data) {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+// A payload is data in JSON: text if it is text.
+type payload struct {
+	Data   *string `json:"data,omitempty"`
+	Base64 []byte  `json:"dataBase64,omitempty"`
+}
+
+func payloadOf(data []byte) payload {
+	if text := string(data); utf8.ValidString(text) {
+		return payload{Data: &text}
+	}
+	return payload{Base64: data}
+}
+
+func sessionText(id int64) string {
+	if id == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%#x", uint64(id))
+}
+
+// A progress tells of work that lasts, on standard error: in place on a terminal, and otherwise
+// a line every two seconds.
+type progress struct {
+	next    time.Time
+	inPlace bool
+	shown   bool
+	step    string
+}
+
+func newProgress() *progress {
+	return &progress{next: time.Now().Add(time.Second / 2), inPlace: isTerminal(os.Stderr)}
+}
+
+func (p *progress) show(step string, nodes int) {
+	// A step without a count is told of only once, however long it takes.
+	if time.Now().Before(p.next) && (nodes > 0 || step == p.step) {
+		return
+	}
+	if p.step = step; nodes > 0 {
+		step = fmt.Sprintf("%s: %d nodes", step, nodes)
+	}
+	if p.inPlace {
+		fmt.Fprint(os.Stderr, "\r\x1b[K", step)
+		p.next, p.shown = time.Now().Add(time.Second/10), true
+	} else {
+		fmt.Fprintln(os.Stderr, step)
+		p.next = time.Now().Add(2 * time.Second)
+	}
+}
+
+func (p *progress) clear() {
+	if p.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
+}

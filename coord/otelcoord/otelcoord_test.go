@@ -1,0 +1,152 @@
+package otelcoord_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/coord/otelcoord"
+	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend"
+)
+
+type bench struct {
+	*testing.T
+	ensemble *simbackend.Ensemble
+	c        coord.Coordinator
+	reader   *metric.ManualReader
+	spans    *tracetest.SpanRecorder
+}
+
+func instrumented(t *testing.T, test func(ctx context.Context, b *bench)) {
+	synctest.Test(t, func(t *testing.T) {
+		e, err := simbackend.New(simbackend.WithLatency(time.Millisecond))
+		require.NoError(t, err)
+		defer e.Close()
+		b := &bench{T: t, ensemble: e, reader: metric.NewManualReader(), spans: tracetest.NewSpanRecorder()}
+		b.c, err = e.Connect(t.Context(), coord.WithName("a"))
+		require.NoError(t, err)
+		b.c, err = otelcoord.Instrument(b.c,
+			otelcoord.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(b.reader))),
+			otelcoord.WithTracerProvider(trace.NewTracerProvider(trace.WithSpanProcessor(b.spans))))
+		require.NoError(t, err)
+		test(t.Context(), b)
+	})
+}
+
+// series returns each value, or a histogram's count, by its name and its labels' values.
+func (b *bench) series() map[string]float64 {
+	synctest.Wait()
+	var collected metricdata.ResourceMetrics
+	require.NoError(b, b.reader.Collect(b.Context(), &collected))
+	all := map[string]float64{}
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		put := func(labels attribute.Set, value float64) {
+			name := strings.TrimPrefix(m.Name, "paddock.")
+			for _, label := range labels.ToSlice() {
+				if label.Key != "client" {
+					name += " " + label.Value.AsString()
+				}
+			}
+			all[name] = value
+		}
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			for _, p := range data.DataPoints {
+				put(p.Attributes, float64(p.Value))
+			}
+		case metricdata.Gauge[int64]:
+			put(data.DataPoints[0].Attributes, float64(data.DataPoints[0].Value))
+		case metricdata.Gauge[float64]:
+			put(data.DataPoints[0].Attributes, data.DataPoints[0].Value)
+		case metricdata.Histogram[float64]:
+			for _, p := range data.DataPoints {
+				put(p.Attributes, float64(p.Count))
+			}
+		}
+	}
+	return all
+}
+
+func (b *bench) failedSpans() (names []string) {
+	for _, span := range b.spans.Ended() {
+		if span.Status().Code == codes.Error {
+			names = append(names, span.Name())
+		}
+	}
+	return names
+}
+
+func TestHealthyRunHasNoErrorsAndFewSeries(t *testing.T) {
+	instrumented(t, func(ctx context.Context, b *bench) {
+		var workers sync.WaitGroup
+		for i := range 100 {
+			workers.Go(func() {
+				dir := fmt.Sprint("/deep/", i/4)
+				_, err := recipes.NewCounter(b.c, dir+"/count").Next(ctx)
+				assert.NoError(b, err)
+				lease, err := recipes.NewMutex(b.c, dir+"/lock").Lock(ctx)
+				assert.NoError(b, err)
+				time.Sleep(time.Second)
+				assert.NoError(b, lease.Release(ctx))
+				queue := recipes.NewQueue(b.c, dir+"/queue")
+				assert.NoError(b, queue.Put(ctx, nil, 0))
+				claim, err := queue.Take(ctx)
+				assert.NoError(b, err)
+				assert.NoError(b, claim.Ack(ctx))
+			})
+		}
+		workers.Wait()
+		series := b.series()
+		for name := range series {
+			if strings.HasPrefix(name, "requests ") {
+				assert.Regexp(b, " (ok|canceled)$", name)
+			}
+		}
+		assert.Less(b, len(series), 50, slices.Sorted(maps.Keys(series)))
+		assert.Subset(b, series, map[string]float64{"lease.wait ok Mutex": 100, "lease.hold Mutex": 100, "leases.held Mutex": 0, "connected": 1})
+		assert.Empty(b, b.failedSpans())
+
+		_, _, err := b.c.Get(ctx, "/absent")
+		require.Error(b, err)
+		assert.Equal(b, 1.0, b.series()["requests get no_node"], "a caller's own refusal counts")
+		assert.Equal(b, []string{"paddock get"}, b.failedSpans())
+	})
+}
+
+func TestPartitionShowsInTheLeaseClockAndThenAsALoss(t *testing.T) {
+	instrumented(t, func(ctx context.Context, b *bench) {
+		assert.NotContains(b, b.series(), "lease.left")
+		_, err := recipes.NewElection(b.c, "/leader", "a").Campaign(ctx)
+		require.NoError(b, err)
+		assert.Subset(b, b.series(), map[string]float64{"leader": 1, "leases.lost in_doubt": 0, "session.timeout": 10})
+		assert.Greater(b, b.series()["lease.left"], 7.0)
+
+		require.NoError(b, b.ensemble.Inject(ctx, fault.Partition("a")))
+		time.Sleep(6 * time.Second)
+		assert.InDelta(b, 2.5, b.series()["lease.left"], 1.5)
+		time.Sleep(time.Minute)
+		assert.Subset(b, b.series(), map[string]float64{"leader": 0, "leases.lost in_doubt": 1, "session.expiries": 1, "connected": 0})
+		assert.Contains(b, b.failedSpans(), "paddock hold Election")
+
+		b.c.Close()
+		assert.NotContains(b, b.series(), "connected", "a closed client raises no alert")
+	})
+}

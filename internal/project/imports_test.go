@@ -45,6 +45,8 @@ var mayImport = map[string][]string{
 	"etcdbackend":          {"coord", "coord/driver", etcd, "google.golang.org/grpc", "google.golang.org/grpc/", "go.uber.org/zap", "github.com/coreos/go-semver/semver"},
 	"etcdbackend/etcdtest": {"coord", "coord/driver", "coord/fault", "coord/coordtest", etcd, "go.uber.org/zap", "testing"},
 
+	"coord/otelcoord/example": {"coord", "coord/otelcoord", "recipes", "zkbackend", "simbackend", "go.opentelemetry.io/otel", "go.opentelemetry.io/otel/", "github.com/prometheus/client_golang/"},
+
 	"internal/connectstring": {"coord"},
 	"internal/offsets":       {"coord"},
 	"internal/renewal":       {"coord"},

@@ -40,7 +40,9 @@ func contend(s *simtest.Sim) {
 }
 
 func TestHistoriesAreLinearizableUnderEveryFault(t *testing.T) {
-	for _, kind := range slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k > fault.KindHeal }) {
+	// A search injects the first two never, and the third only on a client that holds a lease.
+	scripted := []fault.Kind{fault.KindThrottle, fault.KindStallPings, fault.KindLimitTimeout}
+	for _, kind := range slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return slices.Contains(scripted, k) }) {
 		t.Run(kind.String(), func(t *testing.T) {
 			result := simtest.Explore(t, contend, simtest.WithFaults(kind), simtest.WithRuns(30))
 			require.Positive(t, result.Faults[kind])

@@ -40,7 +40,8 @@ var mayImport = map[string][]string{
 	"simbackend":           {"coord", "coord/fault", "coord/driver"},
 	"simbackend/zkwire":    {"coord", "coord/fault", "simbackend"},
 	"simbackend/cmd/zksim": {"coord", "coord/fault", "simbackend", "simbackend/zkwire"},
-	"simbackend/simtest":   {"coord", "coord/fault", "coord/driver", "simbackend", "linearizability", rapid, "testing"},
+	"simbackend/cmd/simgo": {},
+	"simbackend/simtest":   {"coord", "coord/fault", "coord/driver", "internal/fifo", "internal/renewal", "simbackend", "simbackend/zkwire", "linearizability", rapid, "testing"},
 
 	"etcdbackend":          {"coord", "coord/driver", etcd, "google.golang.org/grpc", "google.golang.org/grpc/", "go.uber.org/zap", "github.com/coreos/go-semver/semver"},
 	"etcdbackend/etcdtest": {"coord", "coord/driver", "coord/fault", "coord/coordtest", etcd, "go.uber.org/zap", "testing"},

@@ -197,6 +197,7 @@ func TestLeakedGoroutineIsNamed(t *testing.T) {
 }
 
 func TestMutexThatStallsTheRunIsBlamed(t *testing.T) {
+	withoutSimgo(t)
 	at := make(chan string, 100)
 	f := find(t, func(s *simtest.Sim) {
 		var mu sync.Mutex
@@ -212,6 +213,7 @@ func TestMutexThatStallsTheRunIsBlamed(t *testing.T) {
 	assert.Equal(t, "no sync.Mutex is held while waiting", f.Check)
 	assert.Contains(t, f.Message, <-at)
 	assert.Contains(t, f.Message, "Unlock before")
+	assert.Contains(t, f.Message, "simgo")
 }
 
 func TestLoopsThatNeverLetTimePassHitTheStepLimit(t *testing.T) {

@@ -69,6 +69,7 @@ func TestWorkersDoNotChangeWhatIsFound(t *testing.T) {
 }
 
 func TestEscapesFromDeterminismAreReportedAtTheFirstStepThatDiffers(t *testing.T) {
+	withoutSimgo(t)
 	for name, paths := range map[string]func() []string{
 		"map order": func() (paths []string) {
 			for path := range map[string]bool{"/x": true, "/y": true} {
@@ -93,6 +94,7 @@ func TestEscapesFromDeterminismAreReportedAtTheFirstStepThatDiffers(t *testing.T
 			assert.Contains(t, f.Message, "first differ at step 2")
 			assert.Contains(t, f.Message, `a calls create "/x"`)
 			assert.Contains(t, f.Message, `a calls create "/y"`)
+			assert.Contains(t, f.Message, "simgo")
 		})
 	}
 }

@@ -5,6 +5,10 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/paddock/paddock/simbackend/simtest/internal/play"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
+	"github.com/paddock/paddock/simbackend/simtest/internal/search"
 )
 
 // WithoutReduction has an exhaustive search play equivalent schedules too.
@@ -13,23 +17,42 @@ func WithoutReduction() Option { return func(c *config) { c.reduce = false } }
 // WithConstantProgress has a search log its progress after every run.
 func WithConstantProgress() Option { return func(c *config) { c.logEvery = 0 } }
 
+// Simgo reports whether the tests were built by simgo.
+var Simgo = run.Simgo()
+
 // Traces returns a function that plays the run which a seed draws, and returns
 // the digest of everything that happened in it.
 func Traces(t *testing.T, scenario Scenario) func(seed uint64) uint64 {
-	s := newSearch(t, scenario, nil)
-	if !s.findBaseline() {
-		t.Fatal(s.finish().Failure)
+	j := newJob(t, nil)
+	s := &search.Search{Player: j.player(scenario), Progress: j.progress()}
+	if !s.FindBaseline() {
+		t.Fatal(j.explain(s.Player, s.Found))
 	}
+	d := search.NewDealer(s.Player, s.Kinds)
 	return func(seed uint64) uint64 {
-		o := s.execute(func() chooser { return randomPlan(rand.New(rand.NewPCG(seed, 0)), s.baseline, s.cfg.kinds, 0) }, false)
-		if o.failure != nil {
-			t.Fatal(s.explain(o))
+		o := s.Play(func() run.Chooser { return d.Deal(rand.New(rand.NewPCG(seed, 0)), 0) })
+		if o.Failure != nil {
+			t.Error(j.explain(s.Player, o))
 		}
-		return uint64(o.trace)
+		return uint64(o.Trace)
 	}
 }
 
 // FindProperty is Property with rapid's verdict going to tb.
 func FindProperty(t *testing.T, tb rapid.TB, draw func(*rapid.T) Scenario) *Failure {
 	return property(t, tb, draw, nil)
+}
+
+// Player returns the player of a default search.
+func Player(t *testing.T, scenario Scenario) *play.Player { return newJob(t, nil).player(scenario) }
+
+// FirstFailure returns the first failing run with several moves, unshrunk.
+func FirstFailure(p *play.Player) *run.Outcome {
+	for seed := uint64(1); ; seed++ {
+		s := &search.Search{Player: p, Budget: 5000, Progress: func(*search.Tally) {}}
+		s.FindBaseline()
+		if s.Random(seed, 0); len(s.Found.Moves) > 1 {
+			return s.Found
+		}
+	}
 }

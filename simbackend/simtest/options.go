@@ -14,26 +14,30 @@ import (
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/simtest/internal/report"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
 )
 
 // An Option configures a run or a search. None is needed.
 type Option func(*config)
 
 type config struct {
-	strategy  strategy
-	kinds     []fault.Kind
-	runs      int
-	time      time.Duration
-	seed      uint64
-	workers   int
-	stepLimit int
-	timeLimit time.Duration
-	reduce    bool
-	token     *token
-	logEvery  time.Duration // between lines of progress
+	strategy     strategy
+	kinds        []fault.Kind
+	runs         int
+	time         time.Duration
+	seed         uint64
+	workers      int
+	stepLimit    int
+	timeLimit    time.Duration
+	reduce       bool
+	token        *report.Token
+	logEvery     time.Duration // between lines of progress
+	fullTimeline bool
 
 	servers  []simbackend.Option
 	ensemble ensemble.Config
+	varied   run.Varied
 	errs     []error
 }
 
@@ -49,7 +53,9 @@ func (c *config) require(ok bool, format string, args ...any) {
 	}
 }
 
-// WithEnsemble configures the simulated servers.
+// WithEnsemble configures the simulated servers. A random search varies the
+// tick, the sync limit and the session timeouts, unless they are set here or, for
+// the timeouts, by a client.
 func WithEnsemble(opts ...simbackend.Option) Option {
 	return func(c *config) { c.servers = append(c.servers, opts...) }
 }
@@ -57,18 +63,25 @@ func WithEnsemble(opts ...simbackend.Option) Option {
 // WithFaults sets the kinds of fault that a search injects; with none, it only
 // reorders. The default is every kind but [fault.KindExpire], the one that no
 // lease can foresee. Sessions still expire, in partitions and pauses.
+//
+// [fault.KindCrashClient] also stops and restarts services. Throttling and
+// stalled pings are for scripts: a search leaves them out of any list.
 func WithFaults(kinds ...fault.Kind) Option {
 	return func(c *config) {
 		c.kinds = slices.Compact(slices.Sorted(slices.Values(kinds)))
 		for _, kind := range kinds {
 			c.require(slices.Contains(fault.Kinds(), kind), "WithFaults: a search cannot inject %v", kind)
 		}
-		c.kinds = slices.DeleteFunc(c.kinds, func(k fault.Kind) bool { return len(dishesOf(k)) == 0 })
+		c.kinds = slices.DeleteFunc(c.kinds, func(k fault.Kind) bool { return !injectable(k) })
 		c.require(len(kinds) == 0 || len(c.kinds) > 0, "WithFaults: only a script can inject %v", kinds)
 	}
 }
 
-// WithPCT orders messages by random priorities alone, which change depth-1
+func injectable(kind fault.Kind) bool {
+	return slices.ContainsFunc(run.Variants, func(v run.Variant) bool { return v.Kind == kind })
+}
+
+// WithPCT orders events by random priorities alone, which change depth-1
 // times a run. That finds a bug which needs depth events in a certain order
 // with a known probability. The default search does this in a quarter of its runs.
 func WithPCT(depth int) Option {
@@ -81,7 +94,7 @@ func WithPCT(depth int) Option {
 // WithExhaustive plays every run that has at most so many faults and
 // reorderings, instead of random ones. A reordering is one departure from
 // letting each client go on until it has to wait. Each kind of fault is tried,
-// in one duration, at every message and every pause. Result.Complete says
+// in one duration, at every message, renewals among them, and every pause. Result.Complete says
 // whether the budget, a minute by default, was enough.
 func WithExhaustive(faults, reorderings int) Option {
 	return func(c *config) {
@@ -99,7 +112,7 @@ func WithRuns(n int) Option {
 	}
 }
 
-// WithTime ends a search after d of real time.
+// WithTime ends a search, and the shrinking of what it finds, after d of real time.
 func WithTime(d time.Duration) Option {
 	return func(c *config) {
 		c.time = d
@@ -141,7 +154,7 @@ func WithTimeLimit(d time.Duration) Option {
 
 func newConfig(opts []Option) (*config, error) {
 	c := &config{
-		kinds: slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire || k > fault.KindHeal }),
+		kinds: slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire || !injectable(k) }),
 		seed:  1, workers: runtime.GOMAXPROCS(0), stepLimit: 100_000, timeLimit: 24 * time.Hour, reduce: true,
 		logEvery: 10 * time.Second,
 	}
@@ -159,9 +172,13 @@ func newConfig(opts []Option) (*config, error) {
 	if c.runs == 0 {
 		c.runs = math.MaxInt
 	}
-	if c.time == 0 {
-		c.time = math.MaxInt64
+	var fixed ensemble.Config
+	for _, o := range c.servers {
+		o(&fixed)
 	}
+	// A shorter timeout must leave room for what the user has made slow.
+	c.varied = run.Varied{Tick: fixed.Tick == 0, SyncLimit: fixed.SyncLimit == 0}
+	c.varied.Timeouts = fixed.Tick+fixed.MinSessionTimeout+fixed.MaxSessionTimeout == 0 && fixed.Latency+fixed.ServiceTime <= 50*time.Millisecond
 	var err error
 	c.ensemble, err = ensemble.NewConfig(c.servers...)
 	return c, errors.Join(append(c.errs, err)...)
@@ -186,8 +203,14 @@ func (c *config) readEnvironment() {
 		c.seed, err = strconv.ParseUint(seed, 10, 64)
 		c.require(err == nil, "PADDOCK_SEED is %q, and must be a whole number", seed)
 	}
+	switch timeline := strings.ToLower(env("PADDOCK_TIMELINE")); timeline {
+	case "full", "all", "1", "true":
+		c.fullTimeline = true
+	default:
+		c.require(slices.Contains([]string{"", "short", "0", "false"}, timeline), "PADDOCK_TIMELINE is %q, and must be full or short", timeline)
+	}
 	if text := env("PADDOCK_REPLAY"); text != "" {
-		c.token, err = parseToken(text)
+		c.token, err = report.ParseToken(text)
 		c.require(err == nil, "PADDOCK_REPLAY is not a whole replay token (%v); paste the line that the report gave", err)
 	}
 }

@@ -6,7 +6,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/simtest/internal/play"
+	"github.com/paddock/paddock/simbackend/simtest/internal/report"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
+	"github.com/paddock/paddock/simbackend/simtest/internal/search"
 )
 
 // Property is [Explore] with a workload that rapid draws. rapid draws the faults
@@ -20,24 +23,28 @@ func Property(t *testing.T, draw func(*rapid.T) Scenario, opts ...Option) {
 }
 
 // property reports rapid's own verdict to tb.
-func property(t *testing.T, tb rapid.TB, draw func(*rapid.T) Scenario, opts []Option) (failed *Failure) {
+func property(t *testing.T, tb rapid.TB, draw func(*rapid.T) Scenario, opts []Option) *Failure {
 	t.Helper()
-	s := newSearch(t, nil, opts)
-	var smallest *search
+	j := newJob(t, opts)
+	j.cfg.time = 0 // rapid has the budget.
+	var (
+		player   *play.Player
+		smallest *run.Outcome
+	)
 	// rapid ends the goroutine once it has shrunk a failure, so it gets its own.
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		rapid.Check(tb, func(rt *rapid.T) {
-			c := s.fork(draw(rt))
-			c.playTape(tape{
-				faults: rapid.SliceOfN(rapid.Uint32(), 0, 8).Draw(rt, "faults"),
-				orders: rapid.SliceOfN(rapid.Byte(), 0, 256).Draw(rt, "orders"),
-			})
+			p := j.player(draw(rt))
+			found := search.Tape{
+				Faults: rapid.SliceOfN(rapid.Uint32(), 0, 8).Draw(rt, "faults"),
+				Orders: rapid.SliceOfN(rapid.Byte(), 0, 256).Draw(rt, "orders"),
+			}.Play(p)
 			// Shrinking must not slide from one bug to another.
-			if c.found != nil && (smallest == nil || smallest.found.failure.check == c.found.failure.check) {
-				smallest = c
-				rt.Fatalf("broken check: %s", c.found.failure.check)
+			if found != nil && (smallest == nil || smallest.Failure.Check == found.Failure.Check) {
+				player, smallest = p, found
+				rt.Fatalf("broken check: %s", found.Failure.Check)
 			}
 		})
 	}()
@@ -45,9 +52,7 @@ func property(t *testing.T, tb rapid.TB, draw func(*rapid.T) Scenario, opts []Op
 	if smallest == nil {
 		return nil
 	}
-	failed = smallest.explain(smallest.found)
-	failed.Replay = s.command("") // rapid's fail file holds the workload, and is played first.
-	return failed
+	return j.describe(report.Explain(player, smallest), "") // rapid's fail file holds the workload, and is played first.
 }
 
 // Fuzz makes the scenario the target of a fuzz test, whose input chooses the
@@ -63,82 +68,16 @@ func Fuzz(f *testing.F, scenario Scenario, opts ...Option) {
 		f.Add(input)
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
-		s := newSearch(t, scenario, opts)
-		s.name = f.Name() + "/seed#0" // Any input will do to carry a token.
-		if s.replaying() {
-			s.replayToken()
-		} else {
-			s.playTape(decodeTape(input))
+		j := newJob(t, opts)
+		j.name = f.Name() + "/seed#0" // Any input will do to carry a token.
+		var failure *Failure
+		if p := j.player(scenario); j.takesToken() {
+			failure = j.replay(p).Failure
+		} else if found := search.DecodeTape(input).Play(p); found != nil {
+			failure = j.explain(p, found)
 		}
-		if result := s.finish(); result.Failure != nil {
-			t.Fatal("\n" + result.Failure.String())
+		if failure != nil {
+			t.Fatal("\n" + failure.String())
 		}
 	})
-}
-
-// fork returns a search like s for another scenario.
-func (s *search) fork(scenario Scenario) *search {
-	return &search{t: s.t, name: s.name, cfg: s.cfg, scenario: scenario, ordinal: s.ordinal}
-}
-
-// A tape is a run as plain numbers, any of which are valid, and in which less is duller.
-type tape struct {
-	faults []uint32
-	orders []byte
-}
-
-func decodeTape(input []byte) (t tape) {
-	if len(input) == 0 {
-		return t
-	}
-	count, rest := int(input[0]%5), input[1:]
-	for ; count > 0 && len(rest) >= 4; count, rest = count-1, rest[4:] {
-		t.faults = append(t.faults, uint32(rest[0])|uint32(rest[1])<<8|uint32(rest[2])<<16|uint32(rest[3])<<24)
-	}
-	t.orders = rest
-	return t
-}
-
-func (s *search) playTape(t tape) {
-	o := s.play(nil)
-	if o.failure == nil {
-		s.widen(&o.baseline)
-		s.baseline = &o.baseline
-		o = s.confirm(s.execute(func() chooser { return s.planOf(t) }, false))
-	}
-	if o.failure != nil {
-		s.found = o
-	}
-}
-
-func (s *search) planOf(t tape) *plan {
-	next := func(n int) int {
-		if len(t.orders) == 0 {
-			return 0
-		}
-		choice := int(t.orders[0]) % n
-		t.orders = t.orders[1:]
-		return choice
-	}
-	c := &plan{order: func(ready []*ensemble.Pipe) int { return next(len(ready)) }, detail: next, pick: next}
-	for _, number := range t.faults {
-		if len(s.cfg.kinds) == 0 {
-			break
-		}
-		// digit takes the next choice out of the number.
-		digit := func(base int) int {
-			d := number % uint32(max(base, 1))
-			number /= uint32(max(base, 1))
-			return int(d)
-		}
-		kind := s.cfg.kinds[digit(len(s.cfg.kinds))]
-		f := plannedFault{at: digit(s.baseline.faultPoints), client: ownClient}
-		dishes := dishesOf(kind)
-		f.dish = dishes[digit(len(dishes))]
-		if digit(4) == 3 && !needsRequest(kind) {
-			f.idle, f.at, f.client = true, digit(s.baseline.idlePoints), f.at
-		}
-		c.faults = append(c.faults, f)
-	}
-	return c
 }

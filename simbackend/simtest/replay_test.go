@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,7 @@ import (
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/simtest"
+	"github.com/paddock/paddock/simbackend/simtest/internal/shrink"
 )
 
 func tokenIn(command string) string {
@@ -78,7 +80,7 @@ func doomed(t *testing.T, command string) string {
 	if _, err := exec.LookPath("sh"); err != nil {
 		t.Skip("replay lines are for a POSIX shell")
 	}
-	cmd := exec.Command("sh", "-c", strings.Replace(command, "go test -v -run", `"$SELF" -test.v -test.run`, 1))
+	cmd := exec.Command("sh", "-c", regexp.MustCompile(`go (run \S+ )?test -v -run`).ReplaceAllLiteralString(command, `"$SELF" -test.v -test.run`))
 	cmd.Env = append(os.Environ(), "SELF="+os.Args[0], "DOOMED=1", "TMPDIR="+t.TempDir())
 	out, err := cmd.CombinedOutput()
 	require.Error(t, err, "%s", out)
@@ -127,4 +129,23 @@ func TestFuzzTargetReportsAndReplays(t *testing.T) {
 	command := regexp.MustCompile(`replay: (.*)`).FindStringSubmatch(out)
 	require.NotNil(t, command, out)
 	assert.Contains(t, doomed(t, command[1]), "broken check: the counter history is linearizable")
+}
+
+func TestTokenThatIsNotPlayedFailsTheTest(t *testing.T) {
+	for _, token := range []string{"1::1:", "7::1:"} { // The test's only call is a Run.
+		assert.Contains(t, doomed(t, "PADDOCK_REPLAY="+token+" go test -v -run TestDoomed/survivor"), "PADDOCK_REPLAY was not played")
+	}
+}
+
+func TestShrinkingEndsWithTheTime(t *testing.T) {
+	p := simtest.Player(t, blindCounter)
+	found := simtest.FirstFailure(p)
+	require.Greater(t, len(found.Moves), 1)
+
+	p.Deadline = time.Now().Add(-time.Second)
+	best := shrink.Shrink(p, found)
+	assert.Equal(t, found.Failure.Check, best.Failure.Check)
+	assert.Equal(t, found.Moves, best.Moves, "the best run so far")
+	p.Deadline = time.Time{}
+	assert.Len(t, shrink.Shrink(p, found).Moves, 1)
 }

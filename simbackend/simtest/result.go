@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/simbackend/simtest/internal/story"
 )
 
 // A Result says what a search covered.
@@ -41,7 +42,7 @@ func (r Result) String() string {
 	case r.replayed:
 		name, ending = "replay", "passed"
 	case s.exhaustive:
-		name = fmt.Sprintf("exhaustive search (up to %s and %s)", plural(s.faults, "fault"), plural(s.reorderings, "reordering"))
+		name = fmt.Sprintf("exhaustive search (up to %s and %s)", story.Plural(s.faults, "fault"), story.Plural(s.reorderings, "reordering"))
 	case s.depth > 0:
 		name = fmt.Sprintf("PCT search (depth %d)", s.depth)
 	}
@@ -50,8 +51,8 @@ func (r Result) String() string {
 	} else if r.Failure != nil {
 		ending = "found a failure"
 	}
-	text := fmt.Sprintf("%s %s: %s, %s, %v of virtual time in %v", name, ending, plural(r.Runs, "run"),
-		plural(r.Schedules, "distinct schedule"), r.VirtualTime.Round(time.Second), r.Elapsed.Round(time.Millisecond))
+	text := fmt.Sprintf("%s %s: %s, %s, %v of virtual time in %v", name, ending, story.Plural(r.Runs, "run"),
+		story.Plural(r.Schedules, "distinct schedule"), r.VirtualTime.Round(time.Second), r.Elapsed.Round(time.Millisecond))
 	if r.Inconclusive > 0 {
 		text += fmt.Sprintf("; %d inconclusive, with an empty history", r.Inconclusive)
 	}
@@ -72,11 +73,13 @@ type Failure struct {
 	Check, Message string
 	// Faults and Reorderings count what the search had to do to break it.
 	Faults, Reorderings int
-	// Timeline tells the run, a step to a line.
-	Timeline []string
+	// Timeline tells the run, a step to a line. Of a long run it keeps what is
+	// near each fault, and the end. FullTimeline leaves nothing out.
+	Timeline, FullTimeline []string
 	// Replay is a shell command that plays the run again.
 	Replay string
-	// Page is the path of Porcupine's page, if the scenario has a history.
+	// Page is the path of a page that draws the run, with Porcupine's picture of
+	// the history if the scenario has one.
 	Page string
 }
 
@@ -90,20 +93,16 @@ func (f *Failure) String() string {
 	if len(f.Timeline) > 0 {
 		b.WriteString("\ntimeline")
 		if f.Faults+f.Reorderings > 0 {
-			fmt.Fprintf(&b, " (%s, %s)", plural(f.Faults, "fault"), plural(f.Reorderings, "reordering"))
+			fmt.Fprintf(&b, " (%s, %s)", story.Plural(f.Faults, "fault"), story.Plural(f.Reorderings, "reordering"))
 		}
 		b.WriteString(":\n" + strings.Join(f.Timeline, "\n") + "\n")
+		if len(f.Timeline) != len(f.FullTimeline) {
+			b.WriteString("The page has every step, and PADDOCK_TIMELINE=full prints them here.\n")
+		}
 	}
 	fmt.Fprintf(&b, "\nreplay: %s", f.Replay)
 	if f.Page != "" {
-		fmt.Fprintf(&b, "\nhistory: %s", f.Page)
+		fmt.Fprintf(&b, "\npage: %s", f.Page)
 	}
 	return b.String()
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

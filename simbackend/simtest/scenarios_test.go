@@ -42,6 +42,13 @@ func find(t *testing.T, scenario simtest.Scenario, opts ...simtest.Option) *simt
 	return result.Failure
 }
 
+// withoutSimgo skips a test of a limit that simgo lifts.
+func withoutSimgo(t *testing.T) {
+	if simtest.Simgo {
+		t.Skip("simgo lifts this limit")
+	}
+}
+
 // lockCycles has each named process take our Mutex so many times.
 func lockCycles(cycles int, names ...string) simtest.Scenario {
 	return func(s *simtest.Sim) {

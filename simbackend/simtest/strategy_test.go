@@ -20,13 +20,21 @@ import (
 )
 
 func TestResultSaysWhatWasCovered(t *testing.T) {
-	r := simtest.Explore(t, lockCycles(2, "a", "b"), simtest.WithRuns(600))
+	r := simtest.Explore(t, func(s *simtest.Sim) {
+		lockCycles(2, "a", "b")(s)
+		// Some faults are only for a client that holds a lease.
+		if _, err := recipes.NewMutex(s.Client("holder"), "/held").Lock(s.Context()); err == nil {
+			time.Sleep(5 * time.Second)
+		}
+	}, simtest.WithRuns(600))
 	assert.Equal(t, 600, r.Runs)
 	assert.Greater(t, r.Schedules, 400)
 	assert.Greater(t, r.VirtualTime, time.Minute)
 	assert.False(t, r.Complete)
 	assert.Contains(t, r.String(), "before its budget ran out")
-	want := slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire || k > fault.KindHeal })
+	want := slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool {
+		return k == fault.KindExpire || k == fault.KindThrottle || k == fault.KindStallPings
+	})
 	assert.ElementsMatch(t, want, slices.Collect(maps.Keys(r.Faults)))
 }
 
@@ -78,7 +86,7 @@ var reorderings = flag.Int("reorderings", 0, "the bound of the exhaustive search
 func TestExhaustiveSearchOfTheMutexCompletes(t *testing.T) {
 	r := simtest.Explore(t, lockCycles(1, "a", "b", "c"), simtest.WithExhaustive(1, *reorderings), simtest.WithTime(10*time.Minute))
 	assert.True(t, r.Complete)
-	assert.Len(t, r.Faults, int(fault.KindHeal)-2)
+	assert.Len(t, r.Faults, len(fault.Kinds())-4, "all but expiry, throttling, stalled pings and a change of settings")
 }
 
 // An observed scenario reports everything that its tasks saw, in order.

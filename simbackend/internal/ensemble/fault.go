@@ -159,6 +159,9 @@ func (w *World) last(s *span, d time.Duration, ended func()) {
 }
 
 func (w *World) afflictClient(c *Client, f fault.Fault) {
+	if w.Afflicted != nil {
+		w.Afflicted(c, f)
+	}
 	refresh := func() { w.refreshClient(c) }
 	resetAll := func() {
 		for _, conn := range slices.Clone(c.conns) {

@@ -128,7 +128,7 @@ func (w *World) refresh(p *Pipe) {
 	ready := len(p.queue) > 0 && !w.blocked(p)
 	if ready && p.Head().arrives > w.now {
 		if p.arrival == nil {
-			p.arrival = w.NewTimer(func() { w.refresh(p) })
+			p.arrival = w.NewTimer(func() { w.refresh(p) }).Routine(Always)
 		}
 		p.arrival.Set(p.Head().arrives)
 		ready = false

@@ -47,8 +47,8 @@ type server struct {
 
 func (w *World) newServer(id int) *server {
 	s := &server{id: id, conns: map[*Conn]struct{}{}, watches: map[watchKey][]*Conn{}}
-	s.report = w.NewTimer(func() { w.reportTouches(s) })
-	s.service = w.NewTimer(func() { w.finishService(s) })
+	s.report = w.NewTimer(func() { w.reportTouches(s) }).Routine(Always)
+	s.service = w.NewTimer(func() { w.finishService(s) }).Routine(Always)
 	s.giveUp = w.NewTimer(func() {
 		if s.frozen.on(w) {
 			s.cut = true

@@ -102,7 +102,7 @@ func (w *World) openSession(c *Conn, hello *Hello) *Hello {
 	w.lastSession++
 	s := &session{id: 1<<56 | w.lastSession, client: c.Client, loggedTimeout: w.negotiate(c.server, hello.Timeout)}
 	s.password = w.password(s.id)
-	s.expiry = w.NewTimer(func() { w.expireIfDue(s) })
+	s.expiry = w.NewTimer(func() { w.expireIfDue(s) }).Routine(func() bool { return w.now < s.expiresAt })
 	w.sessions[s.id] = s
 	return w.attach(c, s, hello, true)
 }

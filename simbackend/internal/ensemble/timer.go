@@ -16,6 +16,8 @@ type Timer struct {
 	at    time.Duration
 	id    int // breaks ties, whatever the order in which they were set
 	index int // in the heap, or -1
+
+	routine func() bool
 }
 
 // NewTimer returns a stopped timer.
@@ -64,10 +66,7 @@ func (w *World) FireTimer() bool {
 	if w.NextTimer() > w.now {
 		return false
 	}
-	t := w.timers[0]
-	t.Stop()
-	t.fire()
-	w.settle()
+	w.timers[0].Fire()
 	return true
 }
 

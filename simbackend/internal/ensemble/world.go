@@ -26,6 +26,8 @@ type World struct {
 	Tree *tree.Tree
 	// Narrator, if set, is told what happens.
 	Narrator Narrator
+	// Afflicted, if set, is told of each fault on a client before it takes effect.
+	Afflicted func(*Client, fault.Fault)
 	// Fired counts the faults that have struck, by kind.
 	Fired [fault.KindStallRequests + 1]int
 

@@ -58,6 +58,9 @@ func (b *backend) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
 }
 
 func (b *backend) receive(link *driver.Link, m *ensemble.Message) {
+	if b.process.frozen {
+		return
+	}
 	b.process.enter()
 	b.lastZxid = max(b.lastZxid, m.Zxid)
 	switch m.Kind {

@@ -10,25 +10,34 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/driver"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
 )
 
-// A Scheduler decides the order of everything in a simulation. Only Submit is
-// called without the host's lock.
+// A Scheduler decides the order of everything in a simulation. Only Submit and
+// Stirred are called without the host's lock.
 type Scheduler interface {
 	// Choose returns a number from 0 to n-1, for a client or, if nil, for the servers.
 	Choose(client *ensemble.Client, n int) int
+	// Connecting says that a process is new.
+	Connecting(p *Process, opts []coord.Option)
 	// Submit takes a call on the caller's goroutine, to pass to Process.Start later.
 	Submit(p *Process, call *driver.Call)
-	// Wake takes a function that lets one of a process's goroutines go on.
-	Wake(p *Process, f func())
-	// Changed says that a goroutine has changed the world.
-	Changed()
-	// Viewed says that a goroutine has read the world.
-	Viewed()
-	// Crashed says that a fault has killed a process.
-	Crashed(p *Process)
+	// Wake takes a function that lets one of a process's goroutines go on: the
+	// maker of call, or if that is nil any that waits for something else.
+	Wake(p *Process, call *driver.Call, f func())
+	// Changing says that a goroutine is about to change the world.
+	Changing()
+	// Viewing says that a goroutine is about to read the world.
+	Viewing()
+	// Halted reports whether a process runs no code at all for now. One that is
+	// only paused still sees its leases end.
+	Halted(p *Process) bool
+	// Stirred says that a lease may have ended outside a Wake. It takes no lock.
+	Stirred()
+	// LeaseChanged says that a process has begun or ceased to be sure of its session.
+	LeaseChanged(p *Process, sure bool)
 }
 
 // A Host owns a world.
@@ -41,6 +50,7 @@ type Host struct {
 	timer     *time.Timer
 	timerAt   time.Duration
 	processes []*Process
+	frozen    []*Process
 	closed    bool
 }
 
@@ -62,6 +72,9 @@ func (h *Host) Lock() *ensemble.World {
 	return h.world
 }
 
+// TryLock is for looking at a run that may be stuck with the lock held.
+func (h *Host) TryLock() bool { return h.mu.TryLock() }
+
 // Unlock follows [Host.Lock].
 func (h *Host) Unlock() { h.mu.Unlock() }
 
@@ -71,7 +84,7 @@ func (h *Host) Do(f func(*ensemble.World)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.scheduler != nil {
-		h.scheduler.Changed()
+		h.scheduler.Changing()
 		f(h.world)
 		return
 	}
@@ -96,7 +109,7 @@ func (h *Host) View(f func(*ensemble.World)) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.scheduler.Viewed()
+	h.scheduler.Viewing()
 	f(h.world)
 }
 
@@ -129,6 +142,9 @@ func (h *Host) Close() {
 		h.closed = true
 		for len(h.processes) > 0 {
 			h.processes[0].stop()
+		}
+		for _, p := range h.frozen {
+			p.stop()
 		}
 		if h.timer != nil {
 			h.timer.Stop()

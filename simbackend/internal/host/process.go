@@ -18,15 +18,22 @@ import (
 type Process struct {
 	Client *ensemble.Client
 	Driver *driver.Client
+	// Owner is the scheduler's own record of the process.
+	Owner any
 
 	host   *Host
 	named  bool
 	closed func()
 	// now is the client's clock when the driver was last entered. Callers'
 	// goroutines read it without the host's lock.
-	now    atomic.Int64
-	timers []*timer
-	held   []*driver.Call // made while paused
+	now atomic.Int64
+	// overdue is set while a lease's end waits for the process to run again.
+	overdue atomic.Bool
+	timers  []*timer
+	lease   *timer
+	frozen  bool
+	stopped bool
+	held    []*driver.Call // made while paused
 }
 
 // Connect returns a client that lists the given servers, or all for nil, once
@@ -46,6 +53,9 @@ func (h *Host) Connect(ctx context.Context, servers []int, closed func(), opts .
 		cfg.Name = p.Client.Name
 		p.Driver = driver.New(cfg, newBackend(p, servers, &cfg), p)
 		h.processes = append(h.processes, p)
+		if h.scheduler != nil {
+			h.scheduler.Connecting(p, opts)
+		}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
@@ -71,12 +81,26 @@ func (p *Process) enter() { p.now.Store(int64(p.Client.Now())) }
 // Start starts a call, or holds it while the client is paused. The caller must
 // hold the host's lock.
 func (p *Process) Start(call *driver.Call) {
-	if p.Client.Paused() && slices.Contains(p.host.processes, p) {
+	if p.Paused() {
 		p.held = append(p.held, call)
 		return
 	}
 	p.enter()
 	call.Start()
+}
+
+// Paused reports whether calls must wait. Those of a client that has stopped fail at once.
+func (p *Process) Paused() bool { return !p.stopped && (p.frozen || p.Client.Paused()) }
+
+// Stopped reports whether the client has crashed or been closed.
+func (p *Process) Stopped() bool { return p.stopped }
+
+// LeaseEnd returns when the process's leases end on the world's clock, or 0.
+func (p *Process) LeaseEnd() time.Duration {
+	if !p.lease.set || p.frozen {
+		return 0
+	}
+	return p.Client.WorldTime(p.lease.at)
 }
 
 // Changed implements [ensemble.Process].
@@ -99,10 +123,20 @@ func (p *Process) release() {
 
 // Crash implements [ensemble.Process].
 func (p *Process) Crash() {
-	if s := p.host.scheduler; s != nil {
-		s.Crashed(p)
+	if !p.frozen {
+		p.stop()
 	}
-	p.stop()
+}
+
+// Freeze kills the process without a word to its goroutines: until the host
+// closes, no call is answered and no context ended.
+func (p *Process) Freeze() {
+	if !p.frozen && !p.stopped {
+		p.frozen = true
+		p.Client.Detach(p)
+		p.host.processes = slices.DeleteFunc(p.host.processes, func(q *Process) bool { return q == p })
+		p.host.frozen = append(p.host.frozen, p)
+	}
 }
 
 func (p *Process) stop() {
@@ -113,12 +147,18 @@ func (p *Process) stop() {
 }
 
 func (p *Process) detach() {
+	p.stopped = true
 	p.Client.Detach(p)
 	p.host.processes = slices.DeleteFunc(p.host.processes, func(q *Process) bool { return q == p })
 }
 
 // Now implements [driver.Runtime].
-func (p *Process) Now() time.Duration { return time.Duration(p.now.Load()) }
+func (p *Process) Now() time.Duration {
+	if p.overdue.Load() {
+		p.host.scheduler.Stirred()
+	}
+	return time.Duration(p.now.Load())
+}
 
 // IntN implements [driver.Runtime].
 func (p *Process) IntN(n int) int { return p.host.world.Choose(p.Client, n) }
@@ -133,50 +173,15 @@ func (p *Process) Submit(call *driver.Call) {
 }
 
 // Wake implements [driver.Runtime].
-func (p *Process) Wake(f func()) {
+func (p *Process) Wake(f func()) { p.WakeCaller(nil, f) }
+
+// WakeCaller is Wake for the end of a call.
+func (p *Process) WakeCaller(call *driver.Call, f func()) {
 	if s := p.host.scheduler; s != nil {
-		s.Wake(p, f)
+		s.Wake(p, call, f)
 	} else {
 		f()
 	}
-}
-
-// NewTimer implements [driver.Runtime].
-func (p *Process) NewTimer(lease bool, fire func()) driver.Timer {
-	t := &timer{process: p}
-	t.inner = p.host.world.NewTimer(func() {
-		if t.missed = !lease && p.Client.Paused(); !t.missed {
-			t.set = false
-			p.enter()
-			fire()
-		}
-	})
-	p.timers = append(p.timers, t)
-	return t
-}
-
-// timer runs on the client's clock, which may drift.
-type timer struct {
-	process *Process
-	inner   *ensemble.Timer
-	at      time.Duration
-	set     bool
-	missed  bool // it fell due during a pause
-}
-
-func (t *timer) Set(at time.Duration) {
-	t.at, t.set = at, true
-	when := t.process.Client.WorldTime(at)
-	if t.missed {
-		// A process that resumes may read its socket before it notices the time.
-		when = max(when, t.process.host.world.Now()+time.Microsecond)
-	}
-	t.inner.Set(when)
-}
-
-func (t *timer) Stop() {
-	t.set = false
-	t.inner.Stop()
 }
 
 func serverName(id int) string { return "server " + strconv.Itoa(id) }

@@ -12,9 +12,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/simbackend/simtest"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
 )
 
 var table = flag.Bool("table", false, "search for each bug from 20 seeds, and print the table of docs/model-checking.md")
+
+// Under simgo, the bugs between goroutines join the others.
+func TestMain(m *testing.M) {
+	workloads["ownMutex"] = ownMutex
+	if run.Simgo() {
+		maps.Copy(workloads, goroutineWorkloads)
+		catalog = append(catalog, goroutineCatalog...)
+	}
+	m.Run()
+}
 
 func scenario(workload string, d defect) simtest.Scenario {
 	return func(s *simtest.Sim) { workloads[workload](s, d) }
@@ -32,19 +43,11 @@ func TestTwins(t *testing.T) {
 }
 
 func TestBugs(t *testing.T) {
-	seeds := uint64(1)
-	if *table {
-		seeds = 20
-	}
 	var rows []string
 	var all []detection
 	for _, b := range catalog {
 		t.Run(string(b.defect), func(t *testing.T) {
-			var found []detection
-			for seed := range seeds {
-				t.Run(fmt.Sprint(seed+1), func(t *testing.T) { found = append(found, detect(t, b, seed+1)) })
-			}
-			if len(found) > 0 {
+			if found := detectAll(t, b); len(found) > 0 {
 				rows, all = append(rows, row(b.kind, string(b.defect), found)), append(all, found...)
 			}
 		})
@@ -57,6 +60,18 @@ func TestBugs(t *testing.T) {
 
 // A detection is what it took to find a bug from one seed, and to report it.
 type detection struct{ runs, milliseconds, length int }
+
+func detectAll(t *testing.T, b bug) (found []detection) {
+	t.Setenv("TMPDIR", t.TempDir()) // For the pages.
+	seeds := uint64(1)
+	if *table {
+		seeds = 20
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed+1), func(t *testing.T) { found = append(found, detect(t, b, seed+1)) })
+	}
+	return found
+}
 
 func detect(t *testing.T, b bug, seed uint64) detection {
 	start := time.Now()
@@ -75,7 +90,9 @@ func row(kind, name string, found []detection) string {
 		for _, d := range found {
 			values = append(values, measure(d))
 		}
-		slices.Sort(values)
+		if slices.Sort(values); len(values) == 0 {
+			return "never"
+		}
 		return fmt.Sprintf("%d / %d", values[len(values)/2], values[len(values)-1])
 	}
 	return fmt.Sprintf("| %s | %s | %s | %s | %s |", kind, name,

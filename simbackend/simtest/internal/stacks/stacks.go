@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,7 +106,8 @@ func parse(text string) Goroutine {
 	id, status, _ := strings.Cut(strings.TrimPrefix(header, "goroutine "), " ")
 	g.ID, _ = strconv.Atoi(id)
 	_, status, _ = strings.Cut(status, "[")
-	for i, part := range strings.Split(strings.TrimSuffix(status, "]:"), ", ") {
+	status, _, _ = strings.Cut(status, "]")
+	for i, part := range strings.Split(status, ", ") {
 		if i == 0 {
 			g.State = part
 		} else if rest, ok := strings.CutPrefix(part, "synctest bubble "); ok {
@@ -136,9 +138,24 @@ func (f frame) library() bool {
 	if strings.Contains(f.position, "_test.go:") || strings.HasPrefix(f.function, "main.") || strings.HasPrefix(f.function, module+"examples/") {
 		return false
 	}
-	return strings.HasPrefix(f.position, goSource) || strings.HasPrefix(f.function, module) ||
+	return f.standard() || strings.HasPrefix(f.function, module) ||
 		strings.HasPrefix(f.function, "github.com/stretchr/testify") || strings.HasPrefix(f.function, "runtime.") || f.function == "panic"
 }
+
+func (f frame) standard() bool {
+	if goSource != "" {
+		return strings.HasPrefix(f.position, goSource)
+	}
+	first, _, _ := strings.Cut(f.position, "/")
+	return !strings.Contains(first, ".") && !strings.Contains(f.position, "@") && !strings.HasPrefix(f.position, mainModule)
+}
+
+var mainModule = func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Path + "/"
+	}
+	return "/"
+}()
 
 // goSource is the folder of the standard library, as stack traces give it.
 var goSource = func() string {
@@ -148,7 +165,7 @@ var goSource = func() string {
 	if dir, _, ok := strings.Cut(self.File, "/src/runtime/"); ok {
 		return dir + "/src/"
 	}
-	return "\x00" // Paths are trimmed.
+	return "" // Paths are trimmed.
 }()
 
 // Position returns the file and line that the user's own code has reached, or

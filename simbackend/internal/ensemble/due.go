@@ -1,0 +1,72 @@
+package ensemble
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// DueTimers appends the timers that are due to list, in the order of FireTimer.
+func (w *World) DueTimers(list []*Timer) []*Timer {
+	list = w.appendDue(list, 0)
+	slices.SortFunc(list, func(a, b *Timer) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.id, b.id)) })
+	return list
+}
+
+func (w *World) appendDue(list []*Timer, i int) []*Timer {
+	if i >= len(w.timers) || w.timers[i].at > w.now {
+		return list
+	}
+	return w.appendDue(w.appendDue(append(list, w.timers[i]), 2*i+1), 2*i+2)
+}
+
+// Fire fires a timer that is due.
+func (t *Timer) Fire() {
+	t.Stop()
+	t.fire()
+	t.world.settle()
+}
+
+// Routine marks a timer as upkeep whenever is says so: its place among timers
+// that are due together is then not worth a search's while.
+func (t *Timer) Routine(is func() bool) *Timer {
+	t.routine = is
+	return t
+}
+
+// Always is for [Timer.Routine].
+func Always() bool { return true }
+
+// IsRoutine is described at [Timer.Routine].
+func (t *Timer) IsRoutine() bool { return t.routine != nil && t.routine() }
+
+// SessionOf returns the timeout of a client's newest session, and when that
+// would expire if nothing more came from the client. Without one it returns zeros.
+func (w *World) SessionOf(c *Client) (timeout, expiry time.Duration) {
+	var newest *session
+	for _, s := range w.sessions {
+		if s.client == c && (newest == nil || s.id > newest.id) {
+			newest = s
+		}
+	}
+	if newest == nil {
+		return 0, 0
+	}
+	expiry = newest.expiresAt
+	for _, conn := range newest.conns {
+		if conn.touched {
+			expiry = max(expiry, nextMultiple(nextMultiple(w.now, w.Tick/2)+newest.timeout, w.Tick))
+		}
+	}
+	return newest.timeout, expiry
+}
+
+// OwnsNodes reports whether a session of the client has an ephemeral node.
+func (w *World) OwnsNodes(c *Client) bool {
+	for _, s := range w.sessions {
+		if s.client == c && len(w.Tree.Ephemerals(s.id)) > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,199 @@
+package simtest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend"
+	"github.com/paddock/paddock/simbackend/simtest"
+)
+
+// outcomesOf returns what the runs of a search report.
+func outcomesOf(t *testing.T, scenario func(s *simtest.Sim, saw func(any)), opts ...simtest.Option) []string {
+	t.Helper()
+	var mu sync.Mutex
+	seen := map[string]bool{}
+	simtest.Explore(t, func(s *simtest.Sim) {
+		scenario(s, func(v any) {
+			mu.Lock()
+			defer mu.Unlock()
+			if s.Context().Err() == nil {
+				seen[fmt.Sprint(v)] = true
+			}
+		})
+	}, opts...)
+	return slices.Sorted(maps.Keys(seen))
+}
+
+func TestTasksThatShareAClientAreTriedInEveryOrder(t *testing.T) {
+	for name, prelude := range map[string]func(context.Context, coord.Coordinator){
+		"from their starts":     func(context.Context, coord.Coordinator) {},
+		"after a call":          func(ctx context.Context, c coord.Coordinator) { _ = c.Sync(ctx) },
+		"after timers that tie": func(context.Context, coord.Coordinator) { time.Sleep(time.Second) },
+	} {
+		for _, strategy := range []simtest.Option{simtest.WithRuns(200), simtest.WithExhaustive(0, 2)} {
+			assert.Equal(t, []string{"[]", "[a b]", "[a]"}, outcomesOf(t, func(s *simtest.Sim, saw func(any)) {
+				c := s.Client("c", coord.WithNamespace("/app"))
+				s.Go("writer", func(ctx context.Context) {
+					prelude(ctx, c)
+					_, _ = c.Create(ctx, "/a", nil)
+					_, _ = c.Create(ctx, "/b", nil)
+				})
+				s.Go("reader", func(ctx context.Context) {
+					prelude(ctx, c)
+					if names, _, err := c.Children(ctx, "/"); err == nil {
+						saw(names)
+					}
+				})
+			}, strategy, simtest.WithFaults()), name)
+		}
+	}
+}
+
+func TestSessionsThatExpireTogetherDoSoInEitherOrder(t *testing.T) {
+	assert.Equal(t, []string{"false", "true"}, outcomesOf(t, func(s *simtest.Sim, saw func(any)) {
+		ctx := s.Context()
+		for _, name := range []string{"a", "b"} {
+			c, err := s.ConnectTo(ctx, []int{3}, coord.WithName(name))
+			require.NoError(s, err)
+			require.NoError(s, s.Preload(map[string][]byte{"/" + name: nil}))
+			_, err = c.Create(ctx, "/"+name+"/e", nil, coord.Ephemeral)
+			require.NoError(s, err)
+		}
+		require.NoError(s, s.Inject(ctx, fault.CrashClient(fault.AllClients)))
+		time.Sleep(time.Minute)
+		a, _ := s.Node("/a")
+		b, _ := s.Node("/b")
+		saw(a.Stat.Pzxid < b.Stat.Pzxid)
+	}, simtest.WithExhaustive(0, 1), simtest.WithFaults()))
+}
+
+func TestSettingsVaryUnlessTheUserHasFixedThem(t *testing.T) {
+	timeouts := func(client []coord.Option, opts ...simtest.Option) []string {
+		return outcomesOf(t, func(s *simtest.Sim, saw func(any)) {
+			s.Client("a", client...)
+			saw(s.Sessions()[0].Timeout)
+		}, append(opts, simtest.WithRuns(100), simtest.WithFaults())...)
+	}
+	assert.Equal(t, []string{"10s", "4s", "6s"}, timeouts(nil))
+	assert.Equal(t, []string{"10s"}, timeouts([]coord.Option{coord.WithSessionTimeout(10 * time.Second)}))
+	assert.Equal(t, []string{"10s"}, timeouts(nil, simtest.WithEnsemble(simbackend.WithTick(time.Second))))
+}
+
+func TestExhaustiveSearchNoticesWhatItCannotReplay(t *testing.T) {
+	withoutSimgo(t)
+	for _, afterFault := range []bool{false, true} {
+		for range 10 {
+			f := find(t, func(s *simtest.Sim) {
+				s.Process("a", func(ctx context.Context, c coord.Coordinator) {
+					if _, err := c.Create(ctx, "/first", nil); (err != nil) == afterFault {
+						for path := range map[string]bool{"/x": true, "/y": true} {
+							_, _, _ = c.Exists(ctx, path)
+						}
+					}
+				})
+			}, simtest.WithExhaustive(1, 0), simtest.WithFaults(fault.KindLoseReply))
+			require.Equal(t, "the scenario does the same every time", f.Check)
+		}
+	}
+}
+
+func TestFaultLastsItsTimeAfterASleep(t *testing.T) {
+	for _, before := range []time.Duration{0, 500 * time.Millisecond, 61 * time.Second} {
+		simtest.Run(t, func(s *simtest.Sim) {
+			c := s.Client("a")
+			time.Sleep(before)
+			require.NoError(s, s.Inject(s.Context(), fault.Delay("a", time.Second)))
+			began := time.Now()
+			require.NoError(s, c.Sync(s.Context()))
+			assert.InDelta(s, time.Second, time.Since(began), float64(time.Millisecond))
+		})
+	}
+}
+
+func TestCrashRightAfterAJoinIsRepeatable(t *testing.T) {
+	for seed := range uint64(40) {
+		r := simtest.Find(t, func(s *simtest.Sim) {
+			_, err := recipes.NewGroup(s.Client("a"), "/group").Join(s.Context(), "a", nil)
+			if err == nil {
+				require.NoError(s, s.Inject(s.Context(), fault.CrashClient("a")))
+			}
+			time.Sleep(time.Second)
+		}, simtest.WithSeed(seed), simtest.WithRuns(10))
+		require.Nil(t, r.Failure)
+	}
+}
+
+func TestNoDescendantOfACrashedProcessAssertsAnything(t *testing.T) {
+	simtest.Run(t, func(s *simtest.Sim) {
+		s.Process("a", func(ctx context.Context, c coord.Coordinator) {
+			complain := func() { assert.NoError(s, c.Sync(context.Background())) }
+			context.AfterFunc(ctx, func() { s.Errorf("from an AfterFunc") })
+			time.AfterFunc(2*time.Second, complain)
+			go func() {
+				go func() {
+					<-ctx.Done()
+					go s.Errorf("from a great-grandchild")
+				}()
+			}()
+			<-ctx.Done()
+		})
+		time.Sleep(time.Second)
+		require.NoError(s, s.Inject(s.Context(), fault.CrashClient("a")))
+		time.Sleep(5 * time.Second)
+	})
+}
+
+func TestSometimesFailsASearchThatNeverGetsThere(t *testing.T) {
+	scenario := func(s *simtest.Sim) {
+		s.Process("a", func(ctx context.Context, c coord.Coordinator) {
+			_, err := c.Create(ctx, "/n", nil)
+			s.Sometimes("an outcome is unknown", errors.Is(err, coord.ErrUnknownOutcome))
+		})
+	}
+	simtest.Run(t, scenario)
+	simtest.Explore(t, scenario, simtest.WithRuns(50))
+	assert.Equal(t, `sometimes "an outcome is unknown"`, find(t, scenario, simtest.WithRuns(50), simtest.WithFaults(fault.KindSkewClock)).Check)
+}
+
+func TestFullTimelineAndPageKeepEveryLine(t *testing.T) {
+	f := find(t, func(s *simtest.Sim) {
+		_, err := recipes.NewMutex(s.Client("<b>a"), "/lock").Lock(s.Context())
+		require.NoError(s, err)
+		require.NoError(s, s.Inject(s.Context(), fault.Isolate(2).For(time.Second)))
+		log := slog.New(s.LogHandler("app"))
+		for i := range 100 {
+			log.Info("working", "i", i, "on", "<script>")
+		}
+		time.Sleep(3 * time.Second)
+		s.Fatalf("<script>")
+	}, once)
+	const line = "app     logs working i=50 on=<script>"
+	assert.NotContains(t, strings.Join(f.Timeline, "\n"), line)
+	assert.Contains(t, strings.Join(f.FullTimeline, "\n"), line)
+
+	page, err := os.ReadFile(f.Page)
+	require.NoError(t, err)
+	assert.NotContains(t, string(page), "<script>")
+	for _, part := range []string{
+		`<b>&lt;b&gt;a</b>[^§]*?row lease[^§]*?row node`, `<b>server 2</b><div>\s*<div class="row fault"><div [^>]*0.000s to 1.000s`,
+		`<b>server 3</b>[^§]*?leads`, "i=50",
+	} {
+		assert.Regexp(t, part, string(page))
+	}
+}

@@ -1,0 +1,149 @@
+package bugs
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend/simtest"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
+)
+
+var mutate = flag.Bool("mutants", false, "build the real driver and recipes with mistakes in them, and search for those")
+
+const (
+	longDeadline    defect = "lease lasts 1.2 timeouts"
+	syncAlone       defect = "lease is renewed by sync alone"
+	vouchesForSelf  defect = "renewal vouches for itself"
+	latestTimeout   defect = "lease goes by the latest timeout"
+	countsFromReply defect = "lease counts from a renewal's reply"
+	nodeGoesFirst   defect = "node is deleted before derived contexts end"
+)
+
+// A mutation plants a defect in Paddock's own source, where IS stands for its being switched on.
+type mutation struct {
+	defect          defect
+	file, find, put string
+}
+
+const leaseRule = "coord/driver/lease.go"
+
+var mutations = []mutation{
+	{longDeadline, leaseRule, "func (s *session) deadline() time.Duration {", "func (s *session) deadline() time.Duration { if IS { return min(s.touchedAt, s.quorumAt) + s.least*6/5 }"},
+	{syncAlone, leaseRule, "if s.strict {", "if s.strict && !(IS) {"},
+	{syncAlone, leaseRule, "if p.op == renewal.Quorum {", "if p.op == renewal.Quorum || IS {"},
+	{vouchesForSelf, leaseRule, "s.unvouchedAt, p.sentAt", "s.unvouchedAt, p.sentAt; if IS { s.touchedAt = p.sentAt }"},
+	{latestTimeout, leaseRule, "min(s.least, timeout)", "min(s.least, timeout); if IS { s.least = timeout }"},
+	{countsFromReply, leaseRule, "c.proved()", "c.proved(); if IS { p.sentAt = c.rt.Now() }"},
+	{nodeGoesFirst, "recipes/lease.go", "{ l.cancel(nil) }", "{ if !(IS) { l.cancel(nil) } }"},
+	{nodeGoesFirst, "recipes/lease.go", "reason := context.Cause(l.ctx)\n\tended", "reason := error(errReleased); if !(IS) { reason = context.Cause(l.ctx) }\n\tended"},
+}
+
+// TestMutants builds this package again on the mutated source, and searches with
+// each defect switched on. Under simgo it searches for the race instead.
+func TestMutants(t *testing.T) {
+	if !*mutate {
+		t.Skip("it takes a build of its own: pass -mutants")
+	}
+	binary := filepath.Join(t.TempDir(), "mutant.test")
+	out, err := exec.Command("go", "test", "-c", "-vet=off", "-o", binary, "-overlay", mutatedSource(t)).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	for _, m := range slices.CompactFunc(slices.Clone(mutations), func(a, b mutation) bool { return a.defect == b.defect }) {
+		if (m.defect == nodeGoesFirst) != run.Simgo() {
+			continue
+		}
+		t.Run(string(m.defect), func(t *testing.T) {
+			cmd := exec.Command(binary, "-test.run=^TestMutant$", fmt.Sprint("-table=", *table))
+			cmd.Env = append(os.Environ(), "MUTANT="+string(m.defect), "TMPDIR="+t.TempDir())
+			out, err := cmd.CombinedOutput()
+			require.NoError(t, err, "%s", out)
+			fmt.Print(strings.TrimSuffix(string(out), "PASS\n"))
+		})
+	}
+}
+
+// mutatedSource returns an overlay with every mutation, on top of simgo's if that is in use.
+func mutatedSource(t *testing.T) string {
+	overlay := struct{ Replace map[string]string }{map[string]string{}}
+	if _, rest, ok := strings.Cut(os.Getenv("GOFLAGS"), "-overlay="); ok {
+		own, err := os.ReadFile(strings.Trim(rest, `" `))
+		require.NoError(t, err)
+		require.NoError(t, json.Unmarshal(own, &overlay))
+	}
+	write := func(path, text string) {
+		overlay.Replace[path] = filepath.Join(t.TempDir(), filepath.Base(path))
+		require.NoError(t, os.WriteFile(overlay.Replace[path], []byte(text), 0o644))
+	}
+	for _, m := range mutations {
+		path, err := filepath.Abs(filepath.Join("../../../..", m.file))
+		require.NoError(t, err)
+		source, err := os.ReadFile(cmp.Or(overlay.Replace[path], path))
+		require.NoError(t, err)
+		require.Equal(t, 1, strings.Count(string(source), m.find), "%s: %s", m.defect, m.find)
+		write(path, strings.Replace(string(source), m.find, strings.ReplaceAll(m.put, "IS", fmt.Sprintf("mutant == %q", m.defect)), 1))
+		dir := filepath.Dir(path)
+		write(filepath.Join(dir, "mutant.go"), fmt.Sprintf("package %s\nimport \"os\"\nvar mutant = os.Getenv(\"MUTANT\")", filepath.Base(dir)))
+	}
+	listing, err := json.Marshal(overlay)
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "overlay.json")
+	require.NoError(t, os.WriteFile(path, listing, 0o644))
+	return path
+}
+
+func TestMutant(t *testing.T) {
+	d := defect(os.Getenv("MUTANT"))
+	if d == none {
+		t.Skip("TestMutants runs this one")
+	}
+	b := bug{"Paddock's own", d, "ownMutex", twoHolders}
+	fmt.Println(row(b.kind, string(d), detectAll(t, b)))
+}
+
+// ownMutex is the README's first test, with the work under a derived context.
+func ownMutex(s *simtest.Sim, _ defect) {
+	var working []context.Context
+	s.Invariant(twoHolders, func() error {
+		if working = slices.DeleteFunc(working, func(ctx context.Context) bool { return ctx.Err() != nil }); len(working) > 1 {
+			return errors.New("two are at work")
+		}
+		return nil
+	})
+	for _, name := range []string{"a", "b", "c"} {
+		s.Process(name, func(ctx context.Context, c coord.Coordinator) {
+			lease, err := recipes.NewMutex(c, "/lock").Lock(ctx)
+			require.NoError(s, err)
+			work, cancel := context.WithCancel(lease.Context())
+			defer cancel()
+			defer lease.Release(ctx)
+			// Only an invariant can look at the lease of a process that is frozen.
+			working = append(working, liveWhile{work, lease.Context()})
+			time.Sleep(20 * time.Second)
+		})
+	}
+}
+
+// liveWhile is a derived context as code would find it that first looks at its lease.
+type liveWhile struct {
+	context.Context
+	lease context.Context
+}
+
+func (c liveWhile) Err() error {
+	_ = c.lease.Err()
+	return c.Context.Err()
+}

@@ -1,0 +1,85 @@
+package network
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
+	"github.com/paddock/paddock/simbackend/simtest/internal/story"
+)
+
+var errBroken = errors.New("connection reset")
+
+// Call carries a request from p to server, has handle
+// answer it there on a goroutine of its own, and carries the answer back. The
+// request stays on its way when ctx ends, and so can arrive late.
+func Call[Request, Reply any](ctx context.Context, n *Network, p, server *run.Process, request Request, handle func(Request) Reply) (reply Reply, err error) {
+	p.Gate()
+	var (
+		c      call[Reply]
+		sent   bool
+		text   = fmt.Sprintf("%+v", request)
+		stop   = context.AfterFunc(ctx, func() { n.run.Do(c.signal.raise) })
+		r      = n.run
+		served = label(server.Client)
+	)
+	defer stop()
+	r.Do(func() {
+		if sent = ctx.Err() == nil && !p.Dead() && !r.Over(); !sent {
+			return
+		}
+		l := n.open(p, server.Client, text)
+		l.onBreak = func() { c.end(n, p, *new(Reply), errBroken) }
+		l.ways[0].send(&packet{
+			describe: func() string { return label(p.Client) + "'s call " + text },
+			arrive: func(*packet) func() {
+				return func() {
+					go r.Guard(func() {
+						answer := handle(request)
+						r.Story.Add(story.Step, served, fmt.Sprintf("answers %s's %s with %+v", label(p.Client), text, answer))
+						r.Do(func() { c.answer(n, l, answer) })
+					})
+				}
+			},
+		})
+	})
+	if !sent {
+		return reply, fmt.Errorf("call %s: %w", served, cmp.Or(ctx.Err(), coord.ErrClosed))
+	}
+	n.await(p, &c.signal, func() bool {
+		if reply, err = c.reply, c.err; !c.ended {
+			err = ctx.Err()
+		}
+		return c.ended || err != nil
+	})
+	if err != nil {
+		err = fmt.Errorf("call %s: %w: %w", served, coord.ErrUnknownOutcome, err)
+	}
+	return reply, err
+}
+
+type call[Reply any] struct {
+	signal signal
+	ended  bool
+	reply  Reply
+	err    error
+}
+
+func (c *call[Reply]) answer(n *Network, l *link, reply Reply) {
+	l.ways[1].send(&packet{
+		describe: func() string { return "the reply to " + label(l.sides[0]) + "'s call" },
+		arrive: func(*packet) func() {
+			n.forget(l)
+			c.end(n, l.ends[0], reply, nil)
+			return nil
+		},
+	})
+}
+
+func (c *call[Reply]) end(n *Network, caller *run.Process, reply Reply, err error) {
+	c.ended, c.reply, c.err = true, reply, err
+	n.wake(caller, &c.signal)
+}

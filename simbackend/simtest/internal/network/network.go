@@ -1,0 +1,217 @@
+// Package network carries bytes and calls between the processes of a run. It is
+// a source of events, and the run's lock guards it.
+package network
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/fifo"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
+)
+
+// A Network joins the processes of one run.
+type Network struct {
+	run       *run.Run
+	listeners []*listener
+	opened    []*link // since the last step
+	links     []*link
+	cuts      []cut
+	lanes     map[[2]int]*run.Lane
+	watched   []*run.Process
+	ports     int
+}
+
+// New adds a network to a run. The caller holds the lock.
+func New(r *run.Run) *Network {
+	n := &Network{run: r, lanes: map[[2]int]*run.Lane{}}
+	r.Add(n)
+	r.OnEnd(func() { r.Do(n.end) })
+	return n
+}
+
+// A link is a connection: what travels each way arrives in order, or the link breaks.
+type link struct {
+	ends    [2]*run.Process // the second is nil until someone has answered
+	sides   [2]*ensemble.Client
+	ways    [2]way // from each side
+	order   string // among those opened in one step
+	delayed time.Duration
+	broken  bool
+	// onBreak tells the ends, each in a step of its own.
+	onBreak func()
+}
+
+type way struct {
+	net   *Network
+	link  *link
+	from  int
+	queue []*packet
+}
+
+// A packet's arrive runs under the lock, and may return a function that wakes its reader.
+type packet struct {
+	data     []byte
+	withheld bool // it was sent during a pause, and leaves only after it
+	describe func() string
+	arrive   func(*packet) (wake func())
+}
+
+// A cut keeps a client from a peer, or if that is empty from all.
+type cut struct {
+	client, peer string
+	until        time.Duration
+	loud         bool
+}
+
+func (c *cut) covers(l *link) bool {
+	a, b := l.sides[0].Name, l.sides[1].Name
+	return a != b && ((c.client == a && (c.peer == "" || c.peer == b)) || (c.client == b && (c.peer == "" || c.peer == a)))
+}
+
+func (n *Network) isCut(l *link, loud bool) bool {
+	return slices.ContainsFunc(n.cuts, func(c cut) bool { return c.loud == loud && n.run.World.Now() < c.until && c.covers(l) })
+}
+
+func (n *Network) open(from *run.Process, to *ensemble.Client, order string) *link {
+	l := &link{ends: [2]*run.Process{from}, sides: [2]*ensemble.Client{from.Client, to}, order: order}
+	l.ways = [2]way{{net: n, link: l}, {net: n, link: l, from: 1}}
+	n.opened = append(n.opened, l)
+	n.watch(from)
+	return l
+}
+
+func (w *way) send(p *packet) {
+	if sender := w.link.ends[w.from]; !w.link.broken {
+		p.withheld = sender.Halted() && !sender.Dead()
+		w.queue = append(w.queue, p)
+	}
+}
+
+// Offer implements [run.Source].
+func (n *Network) Offer(r *run.Run) {
+	if len(n.opened) > 0 {
+		// Goroutines race to dial, so their order must come from who they are.
+		slices.SortStableFunc(n.opened, func(a, b *link) int {
+			return cmp.Or(cmp.Compare(a.sides[0].Index, b.sides[0].Index), cmp.Compare(a.order, b.order))
+		})
+		n.links, n.opened = append(n.links, n.opened...), nil
+	}
+	for _, l := range n.links {
+		for i := range l.ways {
+			w, from, to := &l.ways[i], l.sides[i], l.sides[1-i]
+			if len(w.queue) == 0 || r.Over() || r.World.Now() < l.delayed || to.Paused() || n.isCut(l, false) {
+				continue
+			}
+			if w.queue[0].withheld && from.Paused() {
+				continue
+			}
+			// Faults strike the side that dialled, whichever way the message goes.
+			e := run.Event{Lane: n.lane(from, to), Effect: w, Traits: run.Exposed, Client: l.sides[0], Peer: l.sides[1]}
+			if !r.Offer(e) {
+				return
+			}
+		}
+	}
+}
+
+func (n *Network) lane(from, to *ensemble.Client) *run.Lane {
+	key := [2]int{from.Index, to.Index}
+	if n.lanes[key] == nil {
+		lane := run.NewLane(run.LaneNetwork, from.Index%1024*1024+to.Index%1024)
+		n.lanes[key] = &lane
+	}
+	return n.lanes[key]
+}
+
+func (w *way) Describe() string { return w.queue[0].describe() }
+
+func (w *way) Apply(r *run.Run) func() {
+	p := fifo.Pop(&w.queue)
+	r.Footprint.Memory = true
+	if w.net.isCut(w.link, true) {
+		w.net.reset(w.link)
+		return nil
+	}
+	return p.arrive(p)
+}
+
+// Lose implements [run.Losable].
+func (w *way) Lose() { w.net.reset(w.link) }
+
+func (n *Network) reset(l *link) {
+	if !l.broken {
+		n.forget(l)
+		l.onBreak()
+	}
+}
+
+func (n *Network) forget(l *link) {
+	l.broken, l.ways[0].queue, l.ways[1].queue = true, nil, nil
+	is := func(other *link) bool { return other == l }
+	n.links, n.opened = slices.DeleteFunc(n.links, is), slices.DeleteFunc(n.opened, is)
+}
+
+// Afflict implements [run.Network].
+func (n *Network) Afflict(client, peer string, f fault.Fault) {
+	w := n.run.World
+	c := cut{client: client, peer: peer, until: ensemble.Never, loud: f.Kind == fault.KindRefuse}
+	if f.Duration > 0 && f.Duration < ensemble.Never-w.Now() && slices.Contains(run.OnLinks, f.Kind) {
+		c.until = w.Now() + f.Duration
+		w.NewTimer(func() {}).Routine(ensemble.Always).Set(c.until)
+	}
+	switch f.Kind {
+	case fault.KindPartition, fault.KindRefuse:
+		n.cuts = append(n.cuts, c)
+	case fault.KindHeal:
+		n.cuts = slices.DeleteFunc(n.cuts, func(c cut) bool { return c.client == client })
+	}
+	for _, l := range slices.Concat(n.links, n.opened) {
+		switch {
+		case !c.covers(l):
+		case f.Kind == fault.KindDelay:
+			l.delayed = max(l.delayed, c.until)
+		case f.Kind == fault.KindHeal:
+			l.delayed = 0
+		case f.Kind == fault.KindDropConnection || f.Kind == fault.KindRefuse:
+			n.reset(l)
+		}
+	}
+}
+
+// watch has a process's sockets closed when it dies. What it has sent still arrives.
+func (n *Network) watch(p *run.Process) {
+	if slices.Contains(n.watched, p) {
+		return
+	}
+	n.watched = append(n.watched, p)
+	p.OnDeath(func() {
+		for _, l := range n.listeners {
+			if l.process == p {
+				l.shut()
+			}
+		}
+		for _, l := range slices.Concat(n.links, n.opened) {
+			if i := slices.Index(l.ends[:], p); i >= 0 {
+				l.ways[i].queue = slices.DeleteFunc(l.ways[i].queue, func(sent *packet) bool { return sent.withheld && p.Client.Paused() })
+				l.ways[i].send(&packet{
+					describe: func() string { return "the end of " + label(p.Client) + "'s connection" },
+					arrive:   func(*packet) func() { n.reset(l); return nil },
+				})
+			}
+		}
+	})
+}
+
+// end breaks everything, as the run is cleaned up.
+func (n *Network) end() {
+	for _, l := range n.listeners {
+		l.shut()
+	}
+	for _, l := range slices.Concat(n.links, n.opened) {
+		n.reset(l)
+	}
+}

@@ -1,0 +1,132 @@
+package run
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/paddock/paddock/simbackend/simtest/internal/story"
+)
+
+// A Service is a program that is started again and again on one machine.
+type Service struct {
+	run     *Run
+	name    string
+	main    func(context.Context, *Process)
+	process *Process
+	starts  int
+	exited  chan struct{} // closed when the process dies
+	// stopped means that the scenario has stopped it, and nothing else may start it.
+	stopped bool
+}
+
+// NewService starts a service. It returns nil if the name is taken.
+func (r *Run) NewService(name string, main func(context.Context, *Process)) (s *Service) {
+	r.Do(func() {
+		if p := r.machine(r.World.Client(name)).process; p == nil || (p.dead && p.service == nil) {
+			s = &Service{run: r, name: name, main: main}
+			r.services = append(r.services, s)
+			s.start()
+		}
+	})
+	return s
+}
+
+func (s *Service) running() bool { return s.process != nil && !s.process.dead }
+
+// Running reports whether the service has been started and has not died since.
+func (s *Service) Running() (running bool) {
+	s.run.Do(func() { running = s.running() })
+	return running
+}
+
+// Start starts the service, unless it is running.
+func (s *Service) Start() {
+	s.run.Turn(nil, "start of "+s.name, Eager)
+	s.run.Do(func() {
+		s.stopped = false
+		s.start()
+	})
+}
+
+func (s *Service) start() {
+	r := s.run
+	if s.running() || s.stopped || r.verdict.over {
+		return
+	}
+	if s.starts++; s.starts > 1 {
+		r.Story.Add(story.Step, story.Label(s.name), "starts again")
+	}
+	p, exited := r.newProcess(s.name, s), make(chan struct{})
+	s.process, s.exited, r.Footprint.Barrier = p, exited, true
+	p.OnDeath(func() { r.Wake(nil, func() { close(exited) }) })
+	armed := r.faults.armed
+	r.startTask(s.name, p, func(ctx context.Context) {
+		s.main(ctx, p)
+		r.Turn(p, "exit", Eager)
+		r.Do(func() {
+			if !p.dead {
+				r.Story.Add(story.Step, story.Label(s.name), "exits")
+				p.exit()
+			}
+		})
+	})
+	if s.starts > 1 {
+		r.faults.armed = armed // A restart does not undo Heal.
+	}
+}
+
+// Stop ends the service's context, and waits until it has died.
+func (s *Service) Stop() {
+	s.run.Turn(nil, "stop of "+s.name, Eager)
+	<-s.stop()
+}
+
+func (s *Service) stop() (exited <-chan struct{}) {
+	s.run.Do(func() {
+		s.stopped, exited = true, s.exited
+		if s.running() && !s.run.verdict.over {
+			s.run.Story.Add(story.Step, story.Label(s.name), "is told to stop")
+			s.signal()
+		}
+	})
+	if exited == nil {
+		return s.run.Context().Done() // It was made as the run ended.
+	}
+	return exited
+}
+
+// signal ends the context of the service's process, once that can run.
+func (s *Service) signal() {
+	p := s.process
+	s.run.turns.waiting = append(s.run.turns.waiting, &turn{process: p, task: p.task, what: "signal", traits: Eager, grant: p.task.cancel})
+}
+
+// restartAfter has the service start again d after its process dies.
+func (s *Service) restartAfter(d time.Duration) {
+	w := s.run.World
+	s.process.OnDeath(func() { w.NewTimer(s.start).Set(w.Now() + d) })
+}
+
+// StopServices stops them all at once, and waits until they have died.
+func (r *Run) StopServices() {
+	var services []*Service
+	r.Do(func() { services = slices.Clone(r.services) })
+	var exits []<-chan struct{}
+	for _, s := range services {
+		exits = append(exits, s.stop())
+	}
+	for _, exited := range exits {
+		<-exited
+	}
+}
+
+// Revive starts every service that is dead, unless the scenario has stopped it.
+func (r *Run) Revive() {
+	r.Turn(nil, "restarts", Eager)
+	r.Do(func() {
+		for _, s := range r.services {
+			s.start()
+		}
+	})
+}

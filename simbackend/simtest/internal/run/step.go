@@ -1,0 +1,88 @@
+package run
+
+import "fmt"
+
+// play takes steps until the run has its verdict.
+func (r *Run) play() {
+	r.Guard(func() {
+		for r.step() {
+		}
+	})
+}
+
+// step begins when every other goroutine is blocked, and ends when they are again.
+func (r *Run) step() (more bool) {
+	r.progress.Add(1)
+	next, more := r.decide()
+	switch {
+	case next.wake != nil:
+		r.wake(next.task, next.wake)
+	case next.sleep > 0:
+		r.sleep(next.sleep)
+	}
+	if more && !next.unseen {
+		r.checkInvariants()
+	}
+	r.settle()
+	return more
+}
+
+// decide collects the enabled events, chooses one or a fault, and applies it.
+func (r *Run) decide() (next sequel, more bool) {
+	r.host.Lock()
+	defer r.host.Unlock()
+	defer r.Story.Observe()
+	events := r.collect()
+	if r.decided() {
+		return next, false
+	}
+	if len(events) == 0 {
+		return r.rest()
+	}
+	e := r.choose(events)
+	r.count(e)
+	if r.strikeAt(e) {
+		return next, true
+	}
+	r.trace.add(uint64(e.Lane.ID))
+	return sequel{wake: e.Effect.Apply(r), task: e.Task, unseen: e.Traits&Unseen != 0}, true
+}
+
+// collect lists the enabled events in the default order.
+func (r *Run) collect() []Event {
+	r.enabled, r.postponed, r.full = r.enabled[:0], r.postponed[:0], false
+	for _, s := range r.sources {
+		if s.Offer(r); r.full {
+			return r.enabled
+		}
+	}
+	r.enabled = append(r.enabled, r.postponed...)
+	return r.enabled
+}
+
+func (r *Run) count(e *Event) {
+	if e.Traits&Unseen == 0 {
+		r.Steps++
+	}
+	if e.Traits&Upkeep == 0 {
+		r.clock.quiet = r.World.Now()
+	}
+}
+
+// decided reports whether the run has failed, or is of no more use.
+func (r *Run) decided() bool {
+	limit := r.spec.StepLimit
+	if r.goroutines != nil {
+		limit *= 4 // Each goroutine's turn is a step too.
+	}
+	switch {
+	case r.verdict.over:
+		return r.Steps-r.clock.stillSince > limit
+	case r.Steps-r.clock.stillSince > limit:
+		r.failLocked(CheckTimePasses, fmt.Sprintf("%d steps went by without time passing. Requests take no time here, "+
+			"so a loop that polls must sleep or watch; for a long workload, raise WithStepLimit.\n%s", limit, r.describeStuck()))
+	case r.Steps/10 > limit:
+		r.failLocked(CheckProgress, fmt.Sprintf("the run has not ended after %d steps; for a long workload, raise WithStepLimit.\n%s", 10*limit, r.describeStuck()))
+	}
+	return r.verdict.failure != nil || r.Abandoned
+}

@@ -1,0 +1,256 @@
+package run
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/simtest/internal/story"
+)
+
+// faults is what a run knows of them.
+type faults struct {
+	armed       bool // a search may strike
+	ended       bool // and never again
+	healed      int  // how many had struck at the last healing
+	sparePeers  bool // the fault that is striking is for the ensemble's links only
+	ownTimeouts bool // a client has asked for a session timeout
+	leased      bool // a client has relied on its session
+}
+
+// Fired counts the faults that have struck, by kind.
+type Fired [len(ensemble.World{}.Fired)]int
+
+func (r *Run) fired() Fired {
+	f := Fired(r.World.Fired)
+	f[fault.KindHeal] = 0
+	return f
+}
+
+func (f Fired) total() (n int) {
+	for _, count := range f {
+		n += count
+	}
+	return n
+}
+
+// strikeAt counts an event, and reports whether a fault has struck in its place.
+func (r *Run) strikeAt(e *Event) bool {
+	c, p := &r.choices, Point{Event: e, Armed: r.faults.armed}
+	count, all, armed := &e.Lane.taken, &c.all.Faults, &c.armed.Faults
+	if p.Class = Fault; e.Traits&Upkeep != 0 {
+		p.Class, count, all, armed = UpkeepFault, &e.Lane.upkeep, &c.all.Upkeep, &c.armed.Upkeep
+	}
+	p.Actor, p.Nth = e.Lane.ID, *count
+	if *count++; e.Traits&Exposed == 0 {
+		return false
+	}
+	if p.Class == Fault {
+		r.Story.Mark(uint64(r.trace))
+	}
+	return r.strike(p, all, armed)
+}
+
+// strikeIdle reports whether a fault has struck as time was about to pass.
+func (r *Run) strikeIdle() bool {
+	c := &r.choices
+	return r.strike(Point{Anchor: Anchor{Class: IdleFault, Nth: c.all.Idles}, Armed: r.faults.armed}, &c.all.Idles, &c.armed.Idles)
+}
+
+func (r *Run) strike(p Point, all, armed *int) bool {
+	if *all++; p.Armed {
+		*armed++
+	}
+	value := r.ask(p)
+	if value == 0 {
+		return r.Abandoned
+	}
+	p.Run = r
+	s := StrikeOf(value)
+	if !p.CanStrike(s) {
+		return false
+	}
+	r.record(p.Anchor, value)
+	r.trace.add(uint64(value))
+	r.Footprint.Barrier = true
+	w := r.World
+	pause := min(w.NextTimer(), r.clock.limit) - w.Now()
+	if wait := [...]time.Duration{0, pause / 2, pause - time.Microsecond}[s.Phase].Truncate(time.Microsecond); wait > 0 && p.Event == nil {
+		w.NewTimer(func() {
+			if r.faults.armed && p.CanStrike(s) {
+				p.inflict(s)
+			}
+		}).Set(w.Now() + wait)
+	} else {
+		p.inflict(s)
+	}
+	return true
+}
+
+// victim returns the client that a strike concerns, or nil.
+func (p *Point) victim(s Strike) *ensemble.Client {
+	clients := p.Run.World.Clients()
+	switch {
+	case s.Client == OwnClient && p.Event != nil:
+		return p.Event.Client
+	case s.Client >= 0 && s.Client < len(clients):
+		return clients[s.Client]
+	}
+	return nil
+}
+
+func (p *Point) pipeOf(client *ensemble.Client) *ensemble.Pipe {
+	if p.Event != nil && p.Event.Client == client {
+		return p.Event.Pipe
+	}
+	return nil
+}
+
+// ServerOf returns the server that a strike hits, which may be a stand-in, or zero.
+func (p *Point) ServerOf(s Strike) int {
+	server, client := Variants[s.Variant].server, p.victim(s)
+	if server != ownServer {
+		return server
+	}
+	if pipe := p.pipeOf(client); pipe != nil {
+		return pipe.Conn.Server()
+	}
+	return p.Run.World.ServerOf(client.Name)
+}
+
+// CanStrike reports whether s makes sense here.
+func (p *Point) CanStrike(s Strike) bool {
+	r, v, client := p.Run, &Variants[s.Variant], p.victim(s)
+	if client == nil {
+		return false
+	}
+	w, pipe := r.World, p.pipeOf(client)
+	switch {
+	case v.Kind == fault.KindLoseReply || v.Kind == fault.KindLoseRequest:
+		between := p.Event != nil && p.Event.Peer != nil && p.Event.Client == client
+		return between || (pipe != nil && pipe.IsUp() && pipe.Head().Kind == ensemble.Request)
+	case v.Kind == fault.KindCrashClient:
+		process := r.machine(client).process
+		return process != nil && process.task != nil && process.task.pending()
+	case v.Kind == fault.KindLimitTimeout:
+		timeout, _ := w.SessionOf(client)
+		return timeout == w.MaxSessionTimeout
+	case v.server == ownServer:
+		server := p.ServerOf(s)
+		return server != 0 && (v.Kind != fault.KindLag || server != w.Leader())
+	case v.server == fault.Leader:
+		return w.Leader() != 0
+	}
+	return true
+}
+
+// HoldsLease reports whether the client with that index relies on its session, and owns a node.
+func (p *Point) HoldsLease(client int) bool {
+	c := p.Run.World.Clients()[client]
+	return p.Run.leaseEnd(c) > 0 && p.Run.World.OwnsNodes(c)
+}
+
+func (r *Run) leaseEnd(client *ensemble.Client) (end time.Duration) {
+	for _, p := range r.host.Processes() {
+		if p.Client == client {
+			end = max(end, p.LeaseEnd())
+		}
+	}
+	return end
+}
+
+// duration is how long l is for a client, from now.
+func (r *Run) duration(l Length, client *ensemble.Client) time.Duration {
+	if l == once {
+		return 0
+	}
+	w := r.World
+	timeout, expiresAt := w.SessionOf(client)
+	timeout = cmp.Or(timeout, min(max(10*time.Second, w.MinSessionTimeout), w.MaxSessionTimeout))
+	d := [...]time.Duration{
+		time.Duration(l.Timeouts * float64(timeout)),
+		leaseEnd:   cmp.Or(r.leaseEnd(client), w.Now()+timeout/2) - w.Now(),
+		expiry:     cmp.Or(expiresAt, w.Now()+timeout) - w.Now(),
+		quorumLoss: time.Duration(w.SyncLimit) * w.Tick,
+	}[l.Deadline]
+	if l.after {
+		d += time.Millisecond
+	} else if l.Deadline != 0 {
+		d -= time.Millisecond
+	}
+	return max(d.Round(time.Microsecond), time.Microsecond)
+}
+
+func (p *Point) inflict(s Strike) {
+	r, v, client := p.Run, &Variants[s.Variant], p.victim(s)
+	d, leader := r.duration(v.Length, client), r.World.Leader()
+	r.clock.limit += d
+	f := fault.Fault{Kind: v.Kind, Client: client.Name, Duration: d, Offset: v.offset, Rate: v.rate}
+	if v.server != 0 {
+		f.Client, f.Server = "", p.ServerOf(s)
+	}
+	switch v.Kind {
+	case fault.KindRestartServer:
+		f.Duration = 0
+	case fault.KindLimitTimeout:
+		f.MaxTimeout = min(10*r.World.MaxSessionTimeout, 24*24*time.Hour)
+	case fault.KindCrashClient:
+		if service := r.machine(client).process.service; service != nil {
+			if service.restartAfter(d); v.Graceful {
+				r.World.Fired[v.Kind]++
+				f.Duration = 0
+				r.Story.Faulted(f, story.Label(client.Name)+" is told to stop")
+				service.signal()
+				return
+			}
+		}
+		f.Duration = 0
+	}
+	p.apply(f, s.Reach)
+	switch v.Companion {
+	case fault.KindPartition:
+		r.mustInject(fault.Partition(client.Name).For(d))
+	case fault.KindDropConnection:
+		r.mustInject(fault.DropConnection(client.Name))
+	case fault.KindRestartServer:
+		for id := 1; id <= r.World.Servers; id++ {
+			if id != leader {
+				r.mustInject(fault.RestartServer(id))
+			}
+		}
+	}
+}
+
+// OnLinks lists the kinds of fault that strike a client's links, rather than the client.
+var OnLinks = []fault.Kind{fault.KindDelay, fault.KindDropConnection, fault.KindPartition, fault.KindRefuse}
+
+func (p *Point) apply(f fault.Fault, reach Reach) {
+	r, e := p.Run, p.Event
+	peer := ""
+	if e != nil && e.Peer != nil && e.Client.Name == f.Client {
+		peer = e.Peer.Name
+	}
+	if !slices.Contains(OnLinks, f.Kind) || len(r.networks) == 0 {
+		reach = AllLinks
+	}
+	switch {
+	case peer != "" && (f.Kind == fault.KindLoseReply || f.Kind == fault.KindLoseRequest):
+		r.World.Fired[f.Kind]++
+		r.Story.Faulted(f, e.Effect.Describe()+" is lost, and the connection with it")
+		e.Effect.(Losable).Lose()
+	case reach == PeerLinks:
+		r.afflictPeers(f, peer)
+	case e != nil && e.Pipe != nil:
+		r.sparingPeers(reach == ServerLinks, func() { r.World.Strike(e.Pipe, f) })
+	default:
+		r.sparingPeers(reach == ServerLinks, func() { r.mustInject(f) })
+	}
+}
+
+func (r *Run) mustInject(f fault.Fault) {
+	if err := r.World.Inject(f); err != nil {
+		panic(err)
+	}
+}

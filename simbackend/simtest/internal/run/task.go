@@ -1,0 +1,168 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"runtime/pprof"
+	"slices"
+	"unsafe"
+
+	"github.com/paddock/paddock/simbackend/simtest/internal/stacks"
+	"github.com/paddock/paddock/simbackend/simtest/internal/story"
+)
+
+// A Task is a goroutine with a name, and all that descend from it.
+type Task struct {
+	index   int
+	name    string
+	process *Process // nil unless it is a process's
+	body    func(context.Context)
+	ctx     context.Context
+	cancel  context.CancelFunc
+	lane    Lane
+
+	labels    unsafe.Pointer // those that its goroutines inherit
+	parent    *goroutine     // under simgo, of those that the scheduler starts for it
+	goroutine int            // its id, in a run that is told
+	returned  bool
+}
+
+type taskKey struct{}
+
+// tasks offers those that have yet to start. They start one at a time, so that
+// even their first lines cannot race.
+type tasks struct {
+	all       []*Task
+	unstarted []*Task
+	awaiting  []chan bool // for all but the scenario to return
+	wakes     Lane
+}
+
+func (ts *tasks) main() *Task { return ts.all[0] }
+
+// busy leaves out services, which run until they are stopped.
+func (ts *tasks) busy() bool {
+	return slices.ContainsFunc(ts.all[1:], func(t *Task) bool { return t.pending() && !t.isService() })
+}
+
+func (t *Task) dead() bool      { return t != nil && t.process != nil && t.process.dead }
+func (t *Task) pending() bool   { return !t.returned && !t.dead() }
+func (t *Task) isService() bool { return t.process != nil && t.process.service != nil }
+
+// Context returns the scenario's own context.
+func (r *Run) Context() context.Context { return r.tasks.main().ctx }
+
+func (r *Run) newTask(name string, process *Process, body func(context.Context)) {
+	ts := &r.tasks
+	t := &Task{index: len(ts.all), name: name, process: process, body: body, lane: NewLane(laneTask, len(ts.all)+1)}
+	t.ctx, t.cancel = context.WithCancel(context.WithValue(pprof.WithLabels(context.Background(), taskLabels), taskKey{}, t))
+	if process != nil {
+		process.task, t.lane.Group = t, r.machine(process.Client).up.Group
+	}
+	ts.all, ts.unstarted = append(ts.all, t), append(ts.unstarted, t)
+}
+
+var taskLabels = pprof.Labels("paddock", "task")
+
+// Go starts a task, of process if that is not nil. Random faults begin with it.
+func (r *Run) Go(name string, process *Process, body func(context.Context)) {
+	r.Do(func() { r.startTask(name, process, body) })
+}
+
+func (r *Run) startTask(name string, process *Process, body func(context.Context)) {
+	if r.verdict.over {
+		return
+	}
+	if r.verdict.earlyAudit {
+		r.failLocked("Audit follows the tasks", "Audit was called before the first task, and so audited none; move it to the end")
+	}
+	r.newTask(name, process, body)
+	r.faults.armed = !r.faults.ended
+}
+
+// CancelTasks ends the context of every task but the scenario and the services.
+func (r *Run) CancelTasks() {
+	r.Do(func() {
+		for _, t := range r.tasks.all[1:] {
+			if !t.isService() {
+				r.Wake(t, t.cancel)
+			}
+		}
+	})
+}
+
+func (ts *tasks) Offer(r *Run) {
+	for _, t := range ts.unstarted {
+		if !r.verdict.over && !t.process.Halted() && !r.Offer(Event{Lane: &t.lane, Effect: (*start)(t), Traits: Local, Task: t}) {
+			return
+		}
+	}
+}
+
+type start Task
+
+func (s *start) Describe() string { return "the start of " + story.Label(s.name) }
+
+func (s *start) Apply(r *Run) func() {
+	t := (*Task)(s)
+	r.tasks.unstarted = remove(r.tasks.unstarted, t)
+	return func() { go r.runTask(t) }
+}
+
+func (r *Run) runTask(t *Task) {
+	stacks.Reserve()
+	if r.Story != nil {
+		t.goroutine = stacks.ID()
+	}
+	defer func() {
+		r.caught(recover())
+		r.Do(func() { t.returned = true })
+	}()
+	t.body(t.ctx)
+}
+
+// Guard calls f, and turns its panic into a failure.
+func (r *Run) Guard(f func()) {
+	defer func() { r.caught(recover()) }()
+	f()
+}
+
+// caught turns a panic into a failure. It must be called from the deferred
+// function, while the stack still shows where the panic began.
+func (r *Run) caught(value any) {
+	if value != nil {
+		r.Assert("no panic at "+stacks.Self().Position(), fmt.Sprint("panic: ", value))
+	}
+}
+
+// current returns the task that the caller descends from, or nil.
+func (r *Run) current() *Task {
+	if r.goroutines != nil {
+		return r.goroutines.current().task
+	}
+	if labels := stacks.Labels(); labels != nil {
+		for _, t := range slices.Backward(r.tasks.all) {
+			if t.labels == labels {
+				return t
+			}
+		}
+	}
+	return nil
+}
+
+// adopt makes the caller one of the task's goroutines.
+func (t *Task) adopt() {
+	pprof.SetGoroutineLabels(t.ctx)
+}
+
+// actFor has the scheduler call f as a goroutine of the task, which may be nil.
+func (t *Task) actFor(f func()) {
+	if t != nil {
+		t.adopt()
+		if t.labels == nil {
+			t.labels = stacks.Labels()
+		}
+		defer pprof.SetGoroutineLabels(context.Background())
+	}
+	f()
+}

@@ -1,0 +1,106 @@
+package search
+
+import (
+	"slices"
+
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
+)
+
+// A plan is a chooser whose faults are laid out in advance, by the number of
+// points that the baseline had. Seeds, rapid and the fuzzer each make one.
+type plan struct {
+	faults []plannedFault
+	// Each of these makes the default choice if it is nil.
+	order   func(events []run.Event) int // an index
+	detail  func(n int) int
+	pick    func(n int) int
+	setting func(actor, n int) int
+	preempt func() bool
+
+	passed map[run.Class]int // the points of each class of fault so far
+	victim int               // of the last fault that was aimed at a lease
+}
+
+type plannedFault struct {
+	// Its Client is an index modulo the clients, run.OwnClient, or one of the two below.
+	run.Strike
+	class run.Class
+	at    int
+	// follows counts at from when the fault before it strikes, to hit a recovery.
+	follows bool
+	// justAfter has it strike once the upkeep at its point is done, as time is about to pass.
+	justAfter bool
+}
+
+const (
+	anyHolder  = -2 // a client that holds a lease; at an event, that event's
+	sameHolder = -3 // the last such
+)
+
+func (c *plan) Choose(p *run.Point) int {
+	switch {
+	case p.Class == run.Order && c.order != nil:
+		return run.OrderValue(p.Events, c.order(p.Events))
+	case (p.Class == run.Detail || p.Class == run.Case) && c.detail != nil:
+		return c.detail(p.N)
+	case p.Class == run.Pick && c.pick != nil:
+		return c.pick(p.N)
+	case p.Class == run.Setting && c.setting != nil:
+		return c.setting(p.Actor, p.N)
+	case p.Class == run.Preemption && c.preempt != nil && c.preempt():
+		return 1
+	case p.Armed && len(c.faults) > 0:
+		return c.fault(p)
+	}
+	return 0
+}
+
+func (c *plan) fault(p *run.Point) int {
+	if c.passed == nil {
+		c.passed = map[run.Class]int{}
+	}
+	c.passed[p.Class]++
+	for i, f := range c.faults {
+		if f.follows || f.class != p.Class || f.at >= c.passed[p.Class] {
+			continue
+		}
+		s, ok := c.aim(f.Strike, p)
+		if ok && f.justAfter {
+			f.Client = sameHolder
+			c.faults[i] = plannedFault{Strike: f.Strike, class: run.IdleFault}
+			return 0
+		}
+		// One that cannot strike here waits for the next point where it can.
+		if ok && p.CanStrike(s) {
+			if c.faults = slices.Delete(c.faults, i, i+1); i < len(c.faults) && c.faults[i].follows {
+				next := &c.faults[i]
+				next.follows, next.at = false, next.at+c.passed[next.class]
+			}
+			return s.Value()
+		}
+	}
+	return 0
+}
+
+func (c *plan) aim(s run.Strike, p *run.Point) (_ run.Strike, ok bool) {
+	clients := len(p.Run.World.Clients())
+	switch {
+	case clients == 0:
+		return s, false
+	case s.Client == anyHolder && p.Event != nil:
+		s.Client, c.victim = run.OwnClient, p.Event.Client.Index
+		return s, p.HoldsLease(c.victim)
+	case s.Client == anyHolder:
+		for s.Client = clients - 1; s.Client > 0 && !p.HoldsLease(s.Client); {
+			s.Client--
+		}
+		c.victim = s.Client
+		return s, p.HoldsLease(s.Client)
+	case s.Client == sameHolder:
+		s.Client = c.victim
+		return s, p.Event == nil || p.Event.Client.Index == c.victim
+	case s.Client != run.OwnClient:
+		s.Client %= clients
+	}
+	return s, true
+}

@@ -1,0 +1,123 @@
+// Package story records a run in words, for the few runs that are to be told.
+package story
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
+)
+
+// A Kind is a sort of line.
+type Kind uint8
+
+// The kinds of line.
+const (
+	Step   Kind = iota
+	Fault       // what the search did, which no timeline leaves out
+	Remark      // free to differ between plays
+	Call        // never shown, but the first sign that two plays differ
+)
+
+// A Line is one thing that happened.
+type Line struct {
+	Kind      Kind
+	At        time.Duration
+	Who, What string
+}
+
+// A Story is the record of one run. Its methods do nothing on nil.
+type Story struct {
+	// Compared means that it may be compared with another play.
+	Compared bool
+	// Qualifier is added to the faults that strike while it is set.
+	Qualifier string
+
+	start        time.Time
+	world        *ensemble.World
+	annotate     func(string)
+	doomed       *coord.Op // the request whose reply is to be lost
+	leader       int
+	sessionEnded bool // perhaps, in this step
+
+	mu       sync.Mutex
+	lines    []Line
+	marks    []mark
+	spans    []Span
+	open     map[spanKey]int   // indexes into spans
+	sessions map[uint64]string // whose each is
+	ended    bool
+	endedAt  time.Duration
+}
+
+// A mark is the run's digest as a message was chosen.
+type mark struct {
+	digest uint64
+	line   int
+}
+
+// Begin has the story follow a world. annotate is told of each fault.
+func (s *Story) Begin(w *ensemble.World, annotate func(string)) {
+	if s != nil {
+		s.start, s.world, s.annotate, s.sessions = time.Now(), w, annotate, map[uint64]string{}
+		w.Narrator = s
+	}
+}
+
+// Add adds a line.
+func (s *Story) Add(kind Kind, who, what string) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ended {
+		s.lines = append(s.lines, Line{kind, time.Since(s.start), who, what})
+	}
+}
+
+// End closes the story, at the verdict.
+func (s *Story) End() {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ended {
+		s.ended, s.endedAt = true, time.Since(s.start)
+	}
+}
+
+// Mark notes the run's digest as a message is chosen.
+func (s *Story) Mark(digest uint64) {
+	if s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.marks = append(s.marks, mark{digest, len(s.lines)})
+	}
+}
+
+// Digests returns those of the marks.
+func (s *Story) Digests() (all []uint64) {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range s.marks {
+		all = append(all, m.digest)
+	}
+	return all
+}
+
+// Around describes the last call made before a mark.
+func (s *Story) Around(mark int) string {
+	for _, l := range slices.Backward(s.lines[:s.marks[mark].line]) {
+		if l.Kind == Call {
+			return s.Abbreviate(l.Who + " " + l.What)
+		}
+	}
+	return "nothing has been called yet"
+}

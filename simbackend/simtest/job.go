@@ -1,0 +1,146 @@
+package simtest
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/simbackend/simtest/internal/play"
+	"github.com/paddock/paddock/simbackend/simtest/internal/report"
+	"github.com/paddock/paddock/simbackend/simtest/internal/run"
+	"github.com/paddock/paddock/simbackend/simtest/internal/search"
+	"github.com/paddock/paddock/simbackend/simtest/internal/story"
+)
+
+// A job is one call of an entry point.
+type job struct {
+	t       *testing.T
+	cfg     *config
+	name    string // of the test, for -run
+	ordinal int    // among the jobs of its test
+	started time.Time
+}
+
+// jobs counts those of each running test, so that a replay token finds its own,
+// and knows the tests in which it has.
+var jobs = struct {
+	sync.Mutex
+	counts   map[*testing.T]int
+	replayed map[string]bool
+}{counts: map[*testing.T]int{}, replayed: map[string]bool{}}
+
+func newJob(t *testing.T, opts []Option) *job {
+	t.Helper()
+	cfg, err := newConfig(opts)
+	if err != nil {
+		t.Fatal("simtest:", err)
+	}
+	jobs.Lock()
+	defer jobs.Unlock()
+	if jobs.counts[t]++; jobs.counts[t] == 1 {
+		t.Cleanup(func() { endJobs(t, cfg.token) })
+	}
+	return &job{t: t, cfg: cfg, name: t.Name(), ordinal: jobs.counts[t], started: time.Now()}
+}
+
+// endJobs fails a test that was given a token and did not play it: its passing
+// would be taken for that of the run. The tests above and below it count as its own.
+func endJobs(t *testing.T, token *report.Token) {
+	jobs.Lock()
+	defer jobs.Unlock()
+	count, own := jobs.counts[t], t.Name()+"/"
+	delete(jobs.counts, t)
+	for name := range jobs.replayed {
+		if strings.HasPrefix(name, own) || strings.HasPrefix(own, name) {
+			return
+		}
+	}
+	if token != nil {
+		t.Errorf("simtest: PADDOCK_REPLAY was not played: it is for call number %d of a test, which must be Explore, Find or Fuzz, and this test makes %s of package simtest. "+
+			"Paste the whole command that the report gave, or unset the variable.", token.Ordinal, story.Plural(count, "call"))
+	}
+}
+
+func (j *job) takesToken() bool {
+	if j.cfg.token == nil || j.cfg.token.Ordinal != j.ordinal {
+		return false
+	}
+	jobs.Lock()
+	defer jobs.Unlock()
+	jobs.replayed[j.t.Name()+"/"] = true
+	return true
+}
+
+func (j *job) player(scenario Scenario) *play.Player {
+	c := j.cfg
+	p := &play.Player{
+		T: j.t, Kinds: c.kinds, Workers: c.workers, TimeLimit: c.timeLimit,
+		Rules: run.Rules{Scenario: func(r *run.Run) { scenario(newSim(r)) }, Ensemble: c.ensemble, Varied: c.varied, StepLimit: c.stepLimit},
+	}
+	if c.time != 0 {
+		p.Deadline = j.started.Add(c.time)
+	}
+	return p
+}
+
+func (j *job) result(t *search.Tally) Result {
+	r := Result{
+		Runs: t.Runs, Schedules: len(t.Schedules), Steps: t.Steps, Faults: map[fault.Kind]int{}, Inconclusive: t.Inconclusive,
+		VirtualTime: t.VirtualTime, Elapsed: time.Since(j.started), strategy: j.cfg.strategy,
+	}
+	for kind, n := range t.Fired {
+		if n > 0 {
+			r.Faults[fault.Kind(kind)] = n
+		}
+	}
+	return r
+}
+
+func (j *job) unmet(t *search.Tally) *Failure {
+	names := t.Unmet()
+	if len(names) == 0 {
+		return nil
+	}
+	return &Failure{
+		Check: fmt.Sprintf("sometimes %q", names[0]), Replay: report.Command(j.name, ""),
+		Message: fmt.Sprintf("in %s, these never held: %q.\nSo the search has not tested what they stand for: change the scenario, or raise the budget.",
+			story.Plural(t.Runs, "run"), names),
+	}
+}
+
+func (j *job) explain(p *play.Player, found *run.Outcome) *Failure {
+	o := report.Explain(p, found)
+	return j.describe(o, report.TokenOf(j.ordinal, o))
+}
+
+func (j *job) describe(o *run.Outcome, token string) *Failure {
+	lines := o.Story.Lines(o.Failure.Check)
+	f := &Failure{
+		Check: o.Failure.Check, Message: o.Story.Abbreviate(o.Failure.Message), Replay: report.Command(j.name, token),
+		Timeline: story.Short(lines), FullTimeline: story.Whole(lines),
+	}
+	if j.cfg.fullTimeline {
+		f.Timeline = f.FullTimeline
+	}
+	for _, m := range o.Moves {
+		if m.IsFault() {
+			f.Faults++
+		} else if m.IsReordering() {
+			f.Reorderings++
+		}
+	}
+	var err error
+	if f.Page, err = report.WritePage(o, f.Message, f.Replay); err != nil {
+		f.Message += "\nThe page could not be written: " + err.Error()
+	}
+	return f
+}
+
+func (j *job) logTimeline(o *run.Outcome) {
+	if j.cfg.fullTimeline {
+		j.t.Log("timeline:\n" + strings.Join(story.Whole(o.Story.Lines("")), "\n"))
+	}
+}

@@ -68,7 +68,7 @@ func TestEveryTestThatIsNamedExists(t *testing.T) {
 func TestAnotherModuleRunsTheFirstTest(t *testing.T) {
 	readme := files(t, ".md")["README.md"]
 	checkout, user := t.TempDir(), t.TempDir()
-	for _, extension := range []string{".go", ".mod", ".sum"} {
+	for _, extension := range []string{".go", ".mod", ".sum", ".html"} {
 		for name, source := range files(t, extension) {
 			require.NoError(t, os.MkdirAll(filepath.Join(checkout, path.Dir(name)), 0o755))
 			require.NoError(t, os.WriteFile(filepath.Join(checkout, name), []byte(source), 0o600))

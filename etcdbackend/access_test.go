@@ -77,14 +77,20 @@ func TestTLS(t *testing.T) {
 	w.do(w.open("/app", coord.WithTLS(w.TLSConfig())), coord.CreateOp("/n", nil))
 	w.do(w.client("behind a proxy"), coord.CreateOp("/n", nil))
 
-	fails := func(connectString string, opts ...coord.Option) error {
-		ctx, cancel := context.WithTimeout(w.ctx, 2*time.Second)
-		defer cancel()
-		return errOf(etcdbackend.Connect(ctx, connectString, opts...))
+	// Connect tries until its context ends, and on a busy machine may not get far in a short one.
+	failsWith := func(want, connectString string, opts ...coord.Option) {
+		var err error
+		for wait := time.Second; err == nil || !strings.Contains(err.Error(), want); wait *= 2 {
+			w.Less(wait, time.Minute, "%v does not say %q", err, want)
+			ctx, cancel := context.WithTimeout(w.ctx, wait)
+			err = errOf(etcdbackend.Connect(ctx, connectString, opts...))
+			cancel()
+			w.Error(err)
+		}
 	}
-	w.ErrorContains(fails(w.url("")), "TLS")
-	w.ErrorContains(fails("https://"+w.DirectAddrs()[0]), "unknown authority")
-	w.ErrorContains(fails(w.url(""), coord.WithTLS(&tls.Config{RootCAs: w.TLSConfig().RootCAs})), "certificate required")
+	failsWith("TLS", w.url(""))
+	failsWith("unknown authority", "https://"+w.DirectAddrs()[0])
+	failsWith("certificate required", w.url(""), coord.WithTLS(&tls.Config{RootCAs: w.TLSConfig().RootCAs}))
 }
 
 func TestOptionWithoutMeaningIsRefusedByName(t *testing.T) {

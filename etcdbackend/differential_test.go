@@ -18,7 +18,8 @@ var differentialOps = flag.Int("differential.ops", 3000, "how many requests Test
 // because it sets the flags of rapid.
 func TestDifferential(t *testing.T) {
 
-	cluster := etcdtest.Start(t, etcdtest.WithServers(3), etcdtest.WithSweepInterval(0))
+	// A busy machine must cause no election, which would cost a request its answer.
+	cluster := etcdtest.Start(t, etcdtest.WithServers(3), etcdtest.WithSweepInterval(0), etcdtest.WithFlag("election-timeout", "10000"))
 	seen := differential.Run(t, cluster, differential.Config{
 		Requests: *differentialOps, Version: "3.8.0", NoACLs: true, LooseZxids: true, LoosePzxids: true, LooseEvents: true,
 	})

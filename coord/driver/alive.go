@@ -116,6 +116,9 @@ func (c *Client) endLease(cause error) {
 
 // LeaseLeft is what [coord.LeaseLeft] returns.
 func (c *Client) LeaseLeft() (time.Duration, bool) {
+	if rt, ok := c.rt.(lazyClock); ok {
+		rt.CatchUp()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.session == nil || c.session.alive == nil {

@@ -28,6 +28,9 @@ type Runtime interface {
 // model checker may put that off past later ones, as a slow goroutine would.
 type callWaker interface{ WakeCaller(call *Call, f func()) }
 
+// A lazyClock is a Runtime whose clock moves only with the client's events, or on demand.
+type lazyClock interface{ CatchUp() }
+
 // A Timer fires once, when its [Runtime]'s clock reaches the time last set.
 // It may also fire early.
 type Timer interface {

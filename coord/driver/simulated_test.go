@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -124,5 +125,19 @@ func TestLogHandlerMayCallASimulatedClient(t *testing.T) {
 		h.client.Store(&c)
 		require.NoError(t, c.Close())
 		assert.Positive(t, h.asked.Load())
+	})
+}
+
+func TestLeaseLeftRunsDownOnTheSimulator(t *testing.T) {
+	simulated(t, func(t *testing.T, e *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
+		c := client("c")
+		s, err := c.Session(t.Context())
+		require.NoError(t, err)
+		_, err = s.Alive(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, e.Inject(t.Context(), fault.Partition("c")))
+		time.Sleep(2 * time.Second)
+		left, _ := coord.LeaseLeft(c)
+		assert.Equal(t, 7500*time.Millisecond, left)
 	})
 }

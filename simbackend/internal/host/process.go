@@ -92,6 +92,16 @@ func (p *Process) Start(call *driver.Call) {
 // Paused reports whether calls must wait. Those of a client that has stopped fail at once.
 func (p *Process) Paused() bool { return !p.stopped && (p.frozen || p.Client.Paused()) }
 
+// CatchUp moves the process's clock to the present, short of a lease's end: that
+// waits for its timer, and so for a step of its own.
+func (p *Process) CatchUp() {
+	p.host.View(func(*ensemble.World) {
+		if p.lease.set && p.Client.Now() < p.lease.at {
+			p.enter()
+		}
+	})
+}
+
 // Stopped reports whether the client has crashed or been closed.
 func (p *Process) Stopped() bool { return p.stopped }
 

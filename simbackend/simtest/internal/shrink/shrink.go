@@ -45,14 +45,23 @@ func shrink(p *play.Player, found *run.Outcome, limit time.Duration) []run.Move 
 		k.budget /= 6 // Each such run may leave its goroutines behind for good.
 	}
 	k.prune()
-	if k.size() > 1 || slices.ContainsFunc(k.best.Moves, func(m run.Move) bool { return m.Class == run.UpkeepFault }) {
-		k.single()
+	if variants, _ := k.faults(); k.size() > 1 {
+		k.single(variants)
 	}
 	if k.size() > 2 {
 		k.redraw()
 	}
 	k.simplify()
+	if k.size() == 1 && slices.ContainsFunc(k.best.Moves, mayLoseAReply) {
+		k.single(nil)
+	}
 	return k.best.Moves
+}
+
+// mayLoseAReply reports whether a move may be a roundabout way to do that.
+func mayLoseAReply(m run.Move) bool {
+	resets := []fault.Kind{fault.KindDropConnection, fault.KindRefuse, fault.KindCrashServer, fault.KindRestartServer}
+	return m.Class == run.UpkeepFault || (m.Class == run.Fault && slices.Contains(resets, run.Variants[run.StrikeOf(m.Value).Variant].Kind))
 }
 
 // size counts the moves that are the search's doing rather than the workload's.
@@ -147,11 +156,10 @@ func (k *shrinker) faults() (variants []int, kinds []fault.Kind) {
 	return variants, kinds
 }
 
-// single tries each of the run's faults alone, and each reordering alone, at
+// single tries each of the given faults alone, and each reordering alone, at
 // every point of the baseline: moves often only set the stage for one that would
 // do by itself elsewhere. It tries a lost reply first, which is the easiest to follow.
-func (k *shrinker) single() {
-	variants, _ := k.faults()
+func (k *shrinker) single(variants []int) {
 	variants = slices.Compact(slices.Sorted(slices.Values(append(variants, k.Variants(fault.KindLoseReply)...))))
 	var l *lister
 	reordered := slices.ContainsFunc(k.best.Moves, run.Move.IsReordering)

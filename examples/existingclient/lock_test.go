@@ -51,8 +51,8 @@ func find(t *testing.T, scenario simtest.Scenario) *simtest.Failure {
 	return f
 }
 
-// If the reply to its create is lost, zk.Lock gives up on a node that its
-// session keeps alive. Everyone then waits behind that node, its maker too.
+// If the reply to its create or its listing is lost, zk.Lock gives up on a node that
+// its session keeps alive. Everyone then waits behind that node, its maker too.
 func TestLockLeavesANodeThatBlocksEveryone(t *testing.T) {
 	f := find(t, func(s *simtest.Sim) {
 		worked := map[string]bool{}
@@ -66,7 +66,7 @@ func TestLockLeavesANodeThatBlocksEveryone(t *testing.T) {
 		})
 	})
 	require.Contains(t, f.Check, "both have had the lock")
-	require.Regexp(t, `create ephemeral "/lock/.*reply is lost`, strings.Join(f.Timeline, "\n"))
+	require.Regexp(t, `(?s)create ephemeral "/lock/.*reply is lost`, strings.Join(f.Timeline, "\n"))
 }
 
 // Nothing tells the holder of a zk.Lock that its session has expired.

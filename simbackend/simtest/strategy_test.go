@@ -133,6 +133,12 @@ var smallCases = map[string]struct {
 
 func TestReductionLosesNoOutcome(t *testing.T) {
 	for name, c := range smallCases {
+		reducible := true
+		if simtest.Simgo {
+			// There are many more reorderings to choose from. With one alone, no two runs need be equivalent.
+			c.reorderings = min(c.reorderings, 2-c.faults)
+			reducible = c.reorderings > 1
+		}
 		t.Run(name, func(t *testing.T) {
 			search := func(opts ...simtest.Option) (outcomes []string, runs int) {
 				var mu sync.Mutex
@@ -154,7 +160,9 @@ func TestReductionLosesNoOutcome(t *testing.T) {
 			reduced, reducedRuns := search()
 			assert.Equal(t, all, reduced)
 			assert.Greater(t, len(all), 3)
-			assert.Less(t, reducedRuns, allRuns)
+			if reducible {
+				assert.Less(t, reducedRuns, allRuns)
+			}
 		})
 	}
 }

@@ -17,13 +17,13 @@ import (
 
 var table = flag.Bool("table", false, "search for each bug from 20 seeds, and print the table of docs/model-checking.md")
 
-// Under simgo, the bugs between goroutines join the others.
+// Under simgo the bugs between goroutines replace the others, whose workloads
+// count on a paused holder's noticing that its lease has ended.
 func TestMain(m *testing.M) {
-	workloads["ownMutex"] = ownMutex
 	if run.Simgo() {
-		maps.Copy(workloads, goroutineWorkloads)
-		catalog = append(catalog, goroutineCatalog...)
+		workloads, catalog = goroutineWorkloads, goroutineCatalog
 	}
+	workloads["ownMutex"] = ownMutex
 	m.Run()
 }
 

@@ -138,6 +138,9 @@ func (r *Run) choose(events []Event) *Event {
 		}
 	}
 	e := &events[chosen]
+	if len(events) > 1 && e.Traits&Upkeep != 0 && chosen == 0 {
+		e.Lane.taken++ // Upkeep has a count of its own, and no anchor may come up again.
+	}
 	for i := range chosen {
 		events[i].Lane.postponed = events[i].Lane.postponed || events[i].Traits&Local != 0
 	}

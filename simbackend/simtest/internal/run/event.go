@@ -89,7 +89,9 @@ const (
 	laneKinds = 8
 )
 
-// NewLane returns the lane of a kind with the given index, below 1<<20.
+const mostLanes = 1 << 20
+
+// NewLane returns the lane of a kind with the given index, below mostLanes.
 func NewLane(kind LaneKind, index int) Lane {
 	id := index*laneKinds + int(kind)
 	return Lane{ID: id, Group: id}

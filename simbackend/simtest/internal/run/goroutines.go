@@ -16,6 +16,7 @@ type goroutines struct {
 	run       *Run
 	scheduler *goroutine
 	runnable  []*goroutine
+	lanes     map[int]bool // the indexes in use
 	locks     locks
 	acting    bool // the scheduler runs under another's tag
 
@@ -42,7 +43,7 @@ type goroutine struct {
 }
 
 func newGoroutines(r *Run) *goroutines {
-	gs := &goroutines{run: r}
+	gs := &goroutines{run: r, lanes: map[int]bool{}}
 	gs.scheduler = &goroutine{source: gs}
 	for _, s := range []struct {
 		actor int
@@ -98,13 +99,22 @@ func (gs *goroutines) takeHeld() {
 	for handle, tag, fresh := simgo.Held(); handle != nil; handle, tag, fresh = simgo.Held() {
 		g := (*goroutine)(tag)
 		if fresh {
-			g.children++
-			id := g.id.With(g.children)
-			g = &goroutine{source: gs, task: g.task, id: id, lane: NewLane(laneGoroutine, int(id>>44))}
+			g = gs.childOf(g)
 		}
 		g.handle = handle
 		gs.makeRunnable(g)
 	}
+}
+
+func (gs *goroutines) childOf(parent *goroutine) *goroutine {
+	parent.children++
+	id := parent.id.With(0).With(parent.children).With(0)
+	index := int(id >> 44)
+	for gs.lanes[index] && len(gs.lanes) < mostLanes {
+		index = (index + 1) % mostLanes
+	}
+	gs.lanes[index] = true
+	return &goroutine{source: gs, task: parent.task, id: id, lane: NewLane(laneGoroutine, index)}
 }
 
 func (gs *goroutines) makeRunnable(g *goroutine) {

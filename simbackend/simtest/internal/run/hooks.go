@@ -25,7 +25,8 @@ func (h *hooks) Yield(pc uintptr, must bool) {
 // interrupt may let the other goroutines go first, and does if it must.
 func (gs *goroutines) interrupt(pc uintptr, must bool) {
 	r, g, site := gs.run, gs.current(), stacks.SiteOf(pc)
-	if site == stacks.Simulator || (site == stacks.Standard && !must) || g.unbroken > 0 || g.until != nil {
+	// The runtime's own calls of Gosched follow the collector, so even those are passed over.
+	if site == stacks.Simulator || site == stacks.Standard || g.unbroken > 0 || g.until != nil {
 		return
 	}
 	g.locate(pc)

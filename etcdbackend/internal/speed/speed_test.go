@@ -1,6 +1,6 @@
 //go:build bench
 
-// Package speed_test measures the figures of docs/etcd.md, and is run by .ci/bench.
+// Package speed_test measures etcd's figures in docs/performance.md, and is run by .ci/bench.
 package speed_test
 
 import (

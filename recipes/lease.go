@@ -49,7 +49,8 @@ type grant struct {
 // A holding is the nodes that stand for a lease: a contender's, a claim's, or
 // those of a set of locks.
 type holding interface {
-	// guards checks each node that keeps a successor out.
+	// guards checks each node that keeps a successor out, starting with the one
+	// that free removes first.
 	guards() []coord.Op
 	// watch waits until it is worth looking at the nodes again, or returns why
 	// they are lost.
@@ -113,8 +114,9 @@ func (l *Lease) Token() int64 { return l.token }
 // Multi's result for this operation tells that from another missing node.
 func (l *Lease) Guard() coord.Op { return l.held.guards()[0] }
 
-// Guards returns a guard for each lock of a [MultiMutex], of which Guard is the
-// first. Any other lease has only that one.
+// Guards returns a guard for each lock of a [MultiMutex]. Guard is one of them,
+// so unlike these it can miss an operator's deletion of another lock's node. Any
+// other lease has only that one.
 func (l *Lease) Guards() []coord.Op { return l.held.guards() }
 
 // Release ends the lease's context and then deletes its node. It returns nil

@@ -87,8 +87,9 @@ func (nodes nodeSet) confirm(ctx context.Context, s coord.Session) error {
 	return nil
 }
 
+// guards has the order of free, so the first fails before any lock can pass on.
 func (nodes nodeSet) guards() (ops []coord.Op) {
-	for _, n := range nodes {
+	for _, n := range slices.Backward(nodes) {
 		ops = append(ops, n.guards()...)
 	}
 	return ops

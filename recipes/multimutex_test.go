@@ -43,6 +43,28 @@ func TestMultiMutexIsLostWithAnyOfItsLocks(t *testing.T) {
 	})
 }
 
+func TestMultiMutexGuardFailsBeforeAnyOfItsLocksIsFree(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		var (
+			lease   *recipes.Lease
+			guarded []error
+		)
+		c := coord.Intercept(w.client("a"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+			results := next(ctx, ops...)
+			if ops[0].Kind == coord.OpDelete {
+				guarded = append(guarded, onlyErr(w.admin.Multi(w.ctx, lease.Guard())))
+			}
+			return results
+		})
+		lease = start(w, recipes.NewMultiMutex(c, []string{"/a", "/b", "/c"}).Lock).must()
+		w.release(lease)
+		require.Len(t, guarded, 3)
+		for _, err := range guarded {
+			require.ErrorIs(t, err, coord.ErrNoNode)
+		}
+	})
+}
+
 func TestMultiMutexStartsOverIfItLosesALockWhileItWaitsForAnother(t *testing.T) {
 	onSim(t, func(t *testing.T, w *world) {
 		b := start(w, recipes.NewMutex(w.admin, "/b").Lock).must()
@@ -92,7 +114,7 @@ func TestRunOnALockWorksAgainAfterALoss(t *testing.T) {
 		rw := recipes.NewRWMutex(w.admin, "/l")
 		for marker, run := range map[string]func(context.Context, func(context.Context, *recipes.Lease) error) error{
 			"/m/.*-lock-": recipes.NewMutex(w.admin, "/m").Run, "__WRIT__": rw.Run, "__READ__": rw.RRun,
-			"-lease-": recipes.NewSemaphore(w.admin, "/s", 2).Run, "/a/.*-lock-": recipes.NewMultiMutex(w.admin, []string{"/a", "/b"}).Run,
+			"-lease-": recipes.NewSemaphore(w.admin, "/s", 2).Run, "/b/.*-lock-": recipes.NewMultiMutex(w.admin, []string{"/a", "/b"}).Run,
 		} {
 			terms := 0
 			require.NoError(t, run(w.ctx, func(ctx context.Context, lease *recipes.Lease) error {

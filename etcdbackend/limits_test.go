@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/paddock/paddock/coord"
@@ -68,11 +69,47 @@ func TestFullQuotaLosesNothing(t *testing.T) {
 	w.refuses(c, coord.SetOp("/n", nil, version), coord.ErrQuotaExceeded)
 	w.ErrorIs(errOf(w.Connect(w.ctx)), coord.ErrQuotaExceeded)
 
+	w.makeRoom()
+	w.do(c, coord.SetOp("/n", nil, version))
+	w.NoError(lease.Release(w.ctx))
+}
+
+func (w *world) makeRoom() {
 	w.compact()
 	w.NoError(errOf(w.etcd.Defragment(w.ctx, w.DirectAddrs()[0])))
 	w.NoError(errOf(w.etcd.AlarmDisarm(w.ctx, &clientv3.AlarmMember{})))
-	w.do(c, coord.SetOp("/n", nil, version))
-	w.NoError(lease.Release(w.ctx))
+}
+
+func TestIdleSweeperResumesAfterAFullQuota(t *testing.T) {
+	w := newWorld(t, etcdtest.WithFlag("quota-backend-bytes", "4000000"))
+	sweeper := w.client("sweeper")
+	w.until("it has the job", func() bool { return len(w.keys(base+"sweeper")) == 1 })
+	for err := error(nil); !errors.Is(err, rpctypes.ErrNoSpace); {
+		w.NoError(err)
+		_, err = w.etcd.Put(w.ctx, "filler", string(make([]byte, 100<<10)))
+	}
+	w.inject(fault.DropConnection("sweeper"))
+	w.NoError(sweeper.Sync(w.ctx))
+	w.makeRoom()
+
+	c := w.client("c")
+	for range 2 { // A new session sweeps once by itself.
+		w.do(c, coord.CreateOp("/brief", nil, coord.TTL(time.Millisecond)))
+		w.until("it is swept", func() bool { return !w.do(c, coord.ExistsOp("/brief")).Exists })
+	}
+}
+
+func TestSweepPassesLowerLimitsAndForeignRecords(t *testing.T) {
+	w := newWorld(t, etcdtest.WithFlag("max-txn-ops", "12"))
+	c := w.client("c")
+	w.NoError(errOf(w.etcd.Txn(w.ctx).Then(
+		clientv3.OpPut(base+"node//foreign", "by hand"), clientv3.OpPut(base+"due/0000000000000000/foreign", "")).Commit()))
+	ops := creates(30, "")
+	for i := range ops {
+		ops[i].TTL = time.Millisecond
+	}
+	w.do(c, ops...)
+	w.until("the rest is swept", func() bool { return len(w.do(c, coord.ChildrenOp("/")).Children) == 1 })
 }
 
 func creates(n int, parent string) (ops []coord.Op) {

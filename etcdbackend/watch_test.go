@@ -2,9 +2,11 @@ package etcdbackend_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/etcdbackend/etcdtest"
 )
 
 // drain returns the events that a client is owed.
@@ -63,4 +65,33 @@ func TestPzxidRisesWithEachExpiry(t *testing.T) {
 		w.Equal(now, w.do(w.client("fresh"), coord.GetOp("/")).Stat)
 		last = now
 	}
+}
+
+func TestWidenedWatchReportsEachChildOnce(t *testing.T) {
+	w := newWorld(t)
+	c := w.client("c")
+	node := w.do(c, coord.WatchOp("/")).Watch
+	w.do(c, coord.WatchTreeOp("/"), coord.CreateOp("/n", nil), coord.SetOp("/", nil, 0))
+	w.Equal([]string{"children changed /", "data changed /"}, w.drain(c, node))
+}
+
+// Each watch that fires is cancelled, and etcd answers every cancellation.
+func TestManyWatchesFireAtOnce(t *testing.T) {
+	w := newWorld(t, etcdtest.WithFlag("max-txn-ops", "2048"))
+	c, owner := w.client("c", coord.WithMaxInFlight(400)), w.client("owner")
+	var reads []coord.Op
+	for ops := range slices.Chunk(creates(30_000, ""), 250) {
+		for i := range ops {
+			ops[i].Mode, reads = coord.Ephemeral, append(reads, coord.GetOp(ops[i].Path).Watched())
+		}
+		w.do(owner, coord.MultiOp(ops...))
+	}
+	results := c.Batch(w.ctx, reads...)
+	owner.Close()
+	for i, r := range results {
+		w.NoError(r.Err)
+		w.Equal("deleted "+reads[i].Path, w.next(r.Watch))
+	}
+	w.NoError(c.Sync(w.ctx))
+	w.Zero(c.Stats().Reconnects)
 }

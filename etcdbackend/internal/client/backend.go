@@ -79,7 +79,7 @@ func (b *Backend) Servers() []string { return b.settings.Servers }
 // Dial implements [driver.Backend].
 func (b *Backend) Dial(link *driver.Link, h driver.Handshake) driver.Conn {
 	b.dials++
-	c := &conn{backend: b, link: link, epoch: b.dials, wake: make(chan struct{}, 1)}
+	c := &conn{backend: b, link: link, epoch: b.dials, queue: newMailbox[*coord.Op]()}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	b.tasks.Go(func() { c.run(h) })
 	return c

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -22,10 +21,7 @@ type conn struct {
 	epoch   uint64
 	ctx     context.Context // ends with the connection
 	fail    context.CancelCauseFunc
-
-	mu    sync.Mutex
-	queue []*coord.Op // nil ends the session
-	wake  chan struct{}
+	queue   *mailbox[*coord.Op] // nil ends the session
 
 	// The rest belongs to run's goroutine.
 	etcd      *clientv3.Client
@@ -34,15 +30,7 @@ type conn struct {
 	watches   *watches
 }
 
-func (c *conn) Send(op *coord.Op) {
-	c.mu.Lock()
-	c.queue = append(c.queue, op)
-	c.mu.Unlock()
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
+func (c *conn) Send(op *coord.Op) { c.queue.put(op) }
 
 func (c *conn) EndSession() { c.Send(nil) }
 
@@ -71,10 +59,7 @@ func (c *conn) serve() error {
 		if err := c.watches.deliverNews(); err != nil {
 			return err
 		}
-		c.mu.Lock()
-		waiting, c.queue = append(waiting, c.queue...), c.queue[:0]
-		c.mu.Unlock()
-		if len(waiting) > 0 {
+		if waiting = append(waiting, c.queue.take()...); len(waiting) > 0 {
 			n, err := c.round(waiting)
 			if err != nil {
 				return err
@@ -85,7 +70,7 @@ func (c *conn) serve() error {
 		}
 		var err error
 		select {
-		case <-c.wake:
+		case <-c.queue.filled:
 		case r := <-c.watches.responses:
 			err = c.watches.absorb(r)
 		case <-c.ctx.Done():

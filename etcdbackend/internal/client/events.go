@@ -124,6 +124,7 @@ func (w *watches) deliver(through int64) {
 				w.conn.link.Notified(e)
 			}
 		}
+		w.conn.store.announced = max(w.conn.store.announced, rest[0].revision)
 		rest = rest[end:]
 	}
 	w.news = slices.Delete(w.news, 0, len(w.news)-len(rest))

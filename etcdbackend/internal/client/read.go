@@ -36,7 +36,12 @@ func (s *store) state(path string, responses []*pb.ResponseOp) (state tree.State
 }
 
 func (s *store) query(ctx context.Context, reads []*coord.Op) (answers, error) {
-	r, err := s.read(ctx, s.readOps(reads)...)
+	ops := s.readOps(reads)
+	r, err := s.read(ctx, ops...)
+	// A member sends a revision's events just before its reads show that revision.
+	for err == nil && r.Header.Revision < s.announced {
+		r, err = s.read(ctx, ops...)
+	}
 	if err != nil {
 		return answers{}, err
 	}

@@ -19,6 +19,8 @@ type store struct {
 	meta         layout.Meta
 	metaRevision int64
 	term         uint64 // of the last entry that the member is known to have applied
+	// announced is the revision of the latest event that was delivered.
+	announced int64
 	// cache holds nodes without their data, as last seen. It is only ever a
 	// guess, which saves a write its first read.
 	cache map[string]tree.State

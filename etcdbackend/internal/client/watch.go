@@ -49,11 +49,12 @@ type watcher struct {
 	users int
 }
 
-// watches is a connection's watch stream. Only the connection's goroutine uses it.
+// watches is a connection's watch stream. But for requests and responses, only the
+// connection's goroutine uses it.
 type watches struct {
 	conn      *conn
 	keys      layout.Keys
-	stream    pb.Watch_WatchClient
+	requests  *mailbox[*pb.WatchRequest]
 	responses chan *pb.WatchResponse
 
 	watchers      map[span]*watcher
@@ -75,26 +76,44 @@ func (c *conn) openWatches(ctx context.Context) (*watches, error) {
 		return nil, err
 	}
 	w := &watches{
-		conn: c, keys: c.store.keys, stream: stream, responses: make(chan *pb.WatchResponse, 64),
+		conn: c, keys: c.store.keys, requests: newMailbox[*pb.WatchRequest](), responses: make(chan *pb.WatchResponse, 64),
 		watchers: map[span]*watcher{}, prefixLengths: map[int64]int{}, armed: map[interest]int64{},
 	}
-	c.backend.tasks.Go(func() {
-		for {
-			r, err := stream.Recv()
-			if err != nil {
-				c.fail(asDenial(err))
-				return
-			}
-			select {
-			case w.responses <- r:
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	c.backend.tasks.Go(func() { w.sendAll(stream) })
+	c.backend.tasks.Go(func() { w.receiveAll(stream) })
 	w.acquire(span{key: w.keys.Session(c.store.id)}) // To hear at once of the session's end.
 	w.acquire(span{key: w.keys.Fleeting()})
 	return w, w.prepare(nil)
+}
+
+// sendAll has its own goroutine because etcd stops reading a stream whose
+// responses are not taken, as when thousands of watches end at once.
+func (w *watches) sendAll(stream pb.Watch_WatchClient) {
+	for {
+		select {
+		case <-w.requests.filled:
+			for _, r := range w.requests.take() {
+				_ = stream.Send(r) // Recv has the cause.
+			}
+		case <-w.conn.ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *watches) receiveAll(stream pb.Watch_WatchClient) {
+	for {
+		r, err := stream.Recv()
+		if err != nil {
+			w.conn.fail(asDenial(err))
+			return
+		}
+		select {
+		case w.responses <- r:
+		case <-w.conn.ctx.Done():
+			return
+		}
+	}
 }
 
 func (w *watches) spans(in interest) []span {
@@ -108,9 +127,6 @@ func (w *watches) spans(in interest) []span {
 	return []span{node, {w.keys.Dir(in.path), true}}
 }
 
-// send leaves errors to the goroutine that receives.
-func (w *watches) send(r *pb.WatchRequest) { _ = w.stream.Send(r) }
-
 func (w *watches) acquire(spans ...span) {
 	for _, s := range spans {
 		if w.watchers[s] == nil {
@@ -121,7 +137,7 @@ func (w *watches) acquire(spans ...span) {
 			if s.prefix {
 				create.RangeEnd, w.prefixLengths[w.lastID] = []byte(layout.End(s.key)), len(s.key)
 			}
-			w.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
+			w.requests.put(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
 		}
 		w.watchers[s].users++
 	}
@@ -133,7 +149,7 @@ func (w *watches) drop(spans ...span) {
 		if watcher.users--; watcher.users == 0 {
 			delete(w.watchers, s)
 			delete(w.prefixLengths, watcher.id)
-			w.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: watcher.id}}})
+			w.requests.put(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: watcher.id}}})
 		}
 	}
 }
@@ -170,6 +186,9 @@ func (w *watches) arm(op *coord.Op, revision int64) {
 		if in.kind >= alwaysNode {
 			w.persistent++
 		}
+	}
+	if in.kind == alwaysTree {
+		w.forget(interest{in.path, alwaysNode}) // The driver derives its events from the wider watch.
 	}
 }
 
@@ -227,7 +246,7 @@ func (w *watches) catchUp(revision int64) error {
 				return err
 			}
 		}
-		w.send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
+		w.requests.put(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
 		timeout := time.After(wait)
 		for received := true; received && w.synced < revision; {
 			var err error

@@ -163,11 +163,8 @@ func (s *store) effects(p *tree.Plan) (ops []*pb.RequestOp) {
 // mutate is try for a transaction that puts keys. The write that fills etcd's
 // database can be applied, and yet answered like those that are refused after it.
 func (s *store) mutate(ctx context.Context, conditions []*pb.Compare, then, otherwise []*pb.RequestOp) (*pb.TxnResponse, error) {
-	if s.full.Load() {
-		if err := s.probe(ctx); err != nil {
-			return nil, err
-		}
-		s.full.Store(false)
+	if err := s.checkRoom(ctx); err != nil {
+		return nil, err
 	}
 	r, err := s.try(ctx, conditions, then, otherwise)
 	if !is(err, rpctypes.ErrNoSpace) {
@@ -179,6 +176,18 @@ func (s *store) mutate(ctx context.Context, conditions []*pb.Compare, then, othe
 		return nil, errFull
 	}
 	return nil, errMaybeFull
+}
+
+// checkRoom returns errFull if etcd was full, and still is.
+func (s *store) checkRoom(ctx context.Context) error {
+	if !s.full.Load() {
+		return nil
+	}
+	err := s.probe(ctx)
+	if err == nil {
+		s.full.Store(false)
+	}
+	return err
 }
 
 // probe makes a write that changes nothing but the revision.

@@ -16,13 +16,12 @@ import (
 	"io"
 	"log"
 	"os"
-	"os/signal"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
 )
@@ -40,18 +39,7 @@ func main() {
 	flag.StringVar(&s.path, "path", "/", "the node to poll")
 	flag.DurationVar(&s.interval, "interval", 500*time.Millisecond, "time between polls")
 	flag.DurationVar(&s.timeout, "session-timeout", 10*time.Second, "the timeout to ask for")
-	flag.Parse()
-	log.SetFlags(0)
-	if flag.NArg() > 0 {
-		log.Fatal("connwatch takes only flags; give the URL with -backend")
-	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, s, os.Stdout)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	program.Main(func(ctx context.Context) error { return run(ctx, s, os.Stdout) })
 }
 
 func run(ctx context.Context, s settings, w io.Writer) error {

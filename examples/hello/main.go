@@ -11,11 +11,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log"
 	"os"
-	"os/signal"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
@@ -24,18 +23,7 @@ import (
 func main() {
 	backend := flag.String("backend", "sim://", "`URL` of the ensemble: zk://host:port or sim://")
 	path := flag.String("path", "/hello", "the node to create")
-	flag.Parse()
-	log.SetFlags(0)
-	if flag.NArg() > 0 {
-		log.Fatal("hello takes only flags; give the URL with -backend")
-	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *backend, *path, os.Stdout)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *path, os.Stdout) })
 }
 
 func run(ctx context.Context, backend, path string, out io.Writer) error {

@@ -16,13 +16,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 	"unicode"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
@@ -50,21 +49,12 @@ func main() {
 	flag.StringVar(&cfg.path, "path", "/election", "the election's node")
 	flag.StringVar(&cfg.id, "id", "", "the candidate's name, with -backend (default pid-N)")
 	flag.DurationVar(&cfg.sessionTimeout, "session-timeout", 2*time.Second, "the session timeout to ask for")
-	flag.Parse()
-	if flag.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "leader: unexpected argument %q\n", flag.Arg(0))
-		flag.Usage()
-		os.Exit(2)
-	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := cfg.run(ctx)
-	interrupted := ctx.Err() != nil
-	stop()
-	if err != nil && !interrupted {
-		fmt.Fprintln(os.Stderr, "leader:", err)
-		os.Exit(1)
-	}
+	program.Main(func(ctx context.Context) error {
+		if err := cfg.run(ctx); ctx.Err() == nil {
+			return err
+		}
+		return nil // An interrupt is how a candidate is meant to end.
+	})
 }
 
 func (cfg config) run(ctx context.Context) error {

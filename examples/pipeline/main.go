@@ -12,13 +12,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log"
 	"os"
-	"os/signal"
 	"slices"
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
 )
@@ -36,18 +35,7 @@ var windows = []int{1, 2, 5, 10, 20, 100}
 func main() {
 	backend := flag.String("backend", simulator, "`URL` of the ensemble: zk://host:port or sim://")
 	nodes := flag.Int("nodes", 300, "how many nodes to update")
-	flag.Parse()
-	log.SetFlags(0)
-	if flag.NArg() > 0 {
-		log.Fatal("pipeline takes only flags; give the URL with -backend")
-	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *backend, *nodes, os.Stdout)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *nodes, os.Stdout) })
 }
 
 func run(ctx context.Context, backend string, nodes int, out io.Writer) error {

@@ -14,13 +14,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log"
 	"os"
-	"os/signal"
 	"strings"
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
@@ -29,18 +28,7 @@ import (
 func main() {
 	backend := flag.String("backend", "sim://", "`URL` of the ensemble: zk://host:port or sim://")
 	path := flag.String("path", "/queue-example", "the node to work under")
-	flag.Parse()
-	log.SetFlags(0)
-	if flag.NArg() > 0 {
-		log.Fatal("queue takes only flags; give the URL with -backend")
-	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *backend, *path, os.Stdout)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *path, os.Stdout) })
 }
 
 var jobs = []struct {

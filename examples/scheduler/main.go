@@ -18,19 +18,14 @@ import (
 	"sync"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
 )
 
 func main() {
 	backend := flag.String("backend", "sim://", "sim:// or zk://host:port")
-	flag.Parse()
-	if flag.NArg() > 0 {
-		log.Fatal("scheduler takes only flags; give the URL with -backend")
-	}
-	if err := run(context.Background(), *backend, os.Stdout); err != nil {
-		log.Fatal(err)
-	}
+	program.Main(func(ctx context.Context) error { return run(ctx, *backend, os.Stdout) })
 }
 
 func run(ctx context.Context, backend string, out io.Writer) error {

@@ -12,12 +12,11 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log"
 	"os"
-	"os/signal"
 	"strings"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
@@ -27,18 +26,7 @@ func main() {
 	backend := flag.String("backend", "sim://", "`URL` of the ensemble: zk://host:port or sim://")
 	path := flag.String("path", "/workers", "the group's node")
 	workers := flag.Int("workers", 3, "how many workers join")
-	flag.Parse()
-	log.SetFlags(0)
-	if flag.NArg() > 0 {
-		log.Fatal("workerpool takes only flags; give the URL with -backend")
-	}
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *backend, *path, *workers, os.Stdout)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
+	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *path, *workers, os.Stdout) })
 }
 
 func run(ctx context.Context, backend, path string, workers int, out io.Writer) error {

@@ -18,8 +18,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/paddock/paddock/zkbackend"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -27,6 +25,7 @@ import (
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend/simtest"
+	"github.com/paddock/paddock/zkbackend"
 )
 
 // These tests need simgo. Its own tests run them.
@@ -41,6 +40,12 @@ func careless(s *simtest.Sim) {
 			for i := range 12 {
 				paths[fmt.Sprint("/", name, i, cryptorand.Text()[:2])] = true
 			}
+			// A context keeps its children in a map with pointers as keys.
+			parent, cancel := context.WithCancel(ctx)
+			for path := range paths {
+				context.AfterFunc(parent, func() { _, _, _ = c.Exists(ctx, path) })
+			}
+			cancel()
 			var all sync.WaitGroup
 			for path := range paths {
 				if all.Go(func() {

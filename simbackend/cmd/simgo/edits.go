@@ -12,6 +12,7 @@ var added embed.FS
 var additions = map[string]string{
 	"runtime.go.txt": "runtime",
 	"sync.go.txt":    "sync",
+	"context.go.txt": "context",
 	"maps.go.txt":    "internal/runtime/maps",
 	"drbg.go.txt":    "crypto/internal/fips140/drbg",
 }
@@ -78,6 +79,12 @@ var commonEdits = []edit{
 	before("runtime/proc.go", "fn := main_main", "simMainBegan = true; "),
 	{"internal/runtime/maps/table.go", "it.entryOffset = rand()", "it.entryOffset = simMapOrder(m.used)"},
 	{"internal/runtime/maps/table.go", "it.dirOffset = rand()", "it.dirOffset = it.entryOffset >> 32"},
+
+	// The order in which a context ends its children.
+	{"context/context.go", "children map[canceler]struct{}", "simBorn uint64; children map[canceler]uint64"},
+	{"context/context.go", "make(map[canceler]struct{})", "make(map[canceler]uint64)"},
+	{"context/context.go", "p.children[child] = struct{}{}", "p.simBorn++; p.children[child] = p.simBorn"},
+	{"context/context.go", "for child := range c.children {", "for _, child := range simByAge(c.children) {"},
 
 	// Randomness.
 	randomFrom("math/rand/rand.go", "simRandom"),

@@ -4,6 +4,7 @@ package stacks
 
 import (
 	"bytes"
+	"iter"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -23,17 +24,21 @@ type Goroutine struct {
 
 type frame struct{ function, position string }
 
-// ID returns the caller's goroutine id.
+// ID returns the caller's goroutine id. A dump costs as much as its stack is
+// deep, so it reads that of a new coroutine, which names its parent.
 func ID() int {
-	var buf [32]byte
-	id := 0
-	for _, digit := range buf[len("goroutine "):runtime.Stack(buf[:], false)] {
-		if digit == ' ' {
-			break
-		}
-		id = id*10 + int(digit-'0')
-	}
+	next, stop := iter.Pull(parentID)
+	defer stop()
+	id, _ := next()
 	return id
+}
+
+func parentID(yield func(int) bool) {
+	var buf [1024]byte
+	_, rest, _ := bytes.Cut(buf[:runtime.Stack(buf[:], false)], []byte(" in goroutine "))
+	digits, _, _ := bytes.Cut(rest, []byte("\n"))
+	id, _ := strconv.Atoi(string(digits))
+	yield(id)
 }
 
 // Self describes the caller's goroutine.
@@ -173,7 +178,7 @@ var goSource = func() string {
 func (g Goroutine) Position() string {
 	i := slices.IndexFunc(g.frames, func(f frame) bool { return !f.library() })
 	if i < 0 {
-		i = slices.IndexFunc(g.frames, func(f frame) bool { return strings.HasPrefix(f.function, module) })
+		i = slices.IndexFunc(g.frames, func(f frame) bool { return strings.HasPrefix(f.function, module) && f.site() != Simulator })
 	}
 	if i < 0 {
 		return "an unknown line"

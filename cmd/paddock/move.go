@@ -46,6 +46,10 @@ func placeOf(url string) (p place, err error) {
 	default:
 		err = errors.New("a URL must start with zk:// or etcd://")
 	}
+	for i, server := range p.servers {
+		host, zone, _ := strings.Cut(server, "%") // An interface's name keeps its case.
+		p.servers[i] = strings.TrimSuffix(strings.ToLower(host)+"%"+zone, "%")
+	}
 	slices.Sort(p.servers)
 	return p, err
 }
@@ -128,7 +132,10 @@ Stop the clients first. FROM keeps its data. If a move is cut short, run it agai
 		if report.Offset > 0 {
 			fmt.Fprintln(os.Stderr, offsetWarning)
 		}
-		from, to := line(urls[0]), line(urls[1])
+		if report.Repeated {
+			fmt.Fprintln(os.Stderr, "paddock: an earlier run had finished this move, so nothing was copied now")
+		}
+		from, to := line(strings.TrimSpace(urls[0])), line(strings.TrimSpace(urls[1]))
 		_, err = fmt.Printf("Moved %d nodes to %s, where tokens are above %d.\n%s is closed and keeps its data. To go back to that:\n  paddock reopen %s %s\n",
 			report.Nodes, to, report.Floor, from, shellWord(from), shellWord(to))
 		return err
@@ -151,7 +158,9 @@ func (a *app) reopen() *cobra.Command {
 		Use:   "reopen FROM [TO]",
 		Short: "Open a root that a move has closed",
 		Long: `Open FROM again. If the move had finished, give TO as well: it is closed first, and FROM's tokens are
-raised above its own. What was written to TO is not copied back.` + secondSide,
+raised above its own. What was written to TO is not copied back.
+
+To discard the copy of a move that did not finish, give the two the other way round.` + secondSide,
 		Args: cobra.RangeArgs(1, 2),
 	}
 	access{cmd, "to-"}.declare()

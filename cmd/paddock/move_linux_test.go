@@ -47,6 +47,14 @@ func TestMoveBetweenRealServers(t *testing.T) {
 	for i := range 6 {
 		require.NoError(t, queue.Put(ctx, []byte{byte(i)}, 0))
 	}
+	dying := recipes.NewQueue(c, "/dying").WithMaxDeliveries(1)
+	for i := range 6 {
+		require.NoError(t, dying.Put(ctx, nil, i%2))
+		require.NoError(t, must(dying.Take(ctx)).Release(ctx))
+		_, err := dying.TryTake(ctx)
+		require.ErrorIs(t, err, recipes.ErrEmpty)
+	}
+	letters := must(dying.DeadLetters(ctx))
 	s.fails(1, "--drop-acls", "move", urls[0], urls[1])
 	s.ok("-b", urls[0], "raise-tokens", "0x100000000000")
 	var version int64
@@ -60,13 +68,16 @@ func TestMoveBetweenRealServers(t *testing.T) {
 		version = must(recipes.NewValue(c, "/count").Get(ctx)).Version
 
 		s.ok("move", "--drop-acls", from, to)
-		s.ok("move", from+"/", to)
+		again := s.start("move", " "+from+"/", strings.ToUpper(to[:2])+to[2:])
+		require.Zero(t, again.status(), &again.errors)
+		require.Contains(t, again.errors.String(), "nothing was copied now")
 		_, err := recipes.NewMutex(c, "/l").Lock(ctx)
 		require.ErrorIs(t, err, coord.ErrNoAuth)
 		s.fails(1, "not permitted", "-b", from, "set", "/count", "x")
 		c = open(t, to)
 		require.Greater(t, token(s, "-b", to), lease.Token())
 		require.Greater(t, must(recipes.NewValue(c, "/count").Get(ctx)).Version, version)
+		require.Equal(t, letters, must(recipes.NewQueue(c, "/dying").DeadLetters(ctx)))
 		queue = recipes.NewQueue(c, "/q")
 		require.NoError(t, queue.Put(ctx, []byte{byte(6 + i)}, 0))
 		claim := must(queue.Take(ctx))

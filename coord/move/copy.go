@@ -40,6 +40,11 @@ func (m *mover) copy(ctx context.Context) error {
 			return nodes, m.withData(ctx, nodes, func(nodes []node, data [][]byte) error { return m.create(ctx, nodes, data) })
 		},
 		listed: func(parent node, names []string) ([]string, error) {
+			if len(names) > 0 && deadLetterPath.MatchString(path.Join(parent.path, names[0])) {
+				if err := m.from.sortByAge(ctx, parent.path, names); err != nil {
+					return nil, err
+				}
+			}
 			copies, next, err := numbering(parent, names)
 			if err == nil {
 				err = m.to.advanceCounter(ctx, parent.copy, next-len(names))
@@ -50,7 +55,7 @@ func (m *mover) copy(ctx context.Context) error {
 }
 
 func (m *mover) create(ctx context.Context, nodes []node, data [][]byte) error {
-	var creates, sets []coord.Op // apart, since a set must have a later zxid
+	var creates, letters, sets []coord.Op // apart, since a set must have a later zxid, and so must each dead letter
 	for i, n := range nodes {
 		acl, err := m.listFor(n)
 		if err != nil {
@@ -61,9 +66,12 @@ func (m *mover) create(ctx context.Context, nodes []node, data [][]byte) error {
 			acl = closedList(acl, writes, m.to.key)
 		}
 		isRoot := n.path == m.from.path
-		if !isRoot {
-			creates = append(creates, coord.CreateOp(n.copy, data[i], coord.NodeACL(acl...)))
-		} else if restricted { // Otherwise the root keeps the list that its operator gave it.
+		switch create := coord.CreateOp(n.copy, data[i], coord.NodeACL(acl...)); {
+		case !isRoot && deadLetterPath.MatchString(n.path):
+			letters = append(letters, create)
+		case !isRoot:
+			creates = append(creates, create)
+		case restricted: // Otherwise the root keeps the list that its operator gave it.
 			creates = append(creates, coord.SetACLOp(n.copy, acl, coord.AnyVersion))
 		}
 		set := coord.SetOp(n.copy, data[i], coord.AnyVersion)
@@ -75,6 +83,9 @@ func (m *mover) create(ctx context.Context, nodes []node, data [][]byte) error {
 		}
 	}
 	if err := m.to.write(ctx, creates); err != nil {
+		return err
+	}
+	if _, err := m.to.do(ctx, letters); err != nil {
 		return err
 	}
 	return m.to.write(ctx, sets)

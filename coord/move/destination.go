@@ -31,29 +31,26 @@ func (s *side) checkVacant(ctx context.Context, source string) error {
 
 // claim leaves a vacant root empty, and closed to all but this client.
 func (s *side) claim(ctx context.Context, source string) error {
-	used := s.State == copying || s.State == copied
-	if !used {
-		// Not yet "copying", which would let a later run delete what a client writes just now.
-		if err := s.mark(ctx, record{State: closing, Peer: source}); err != nil {
-			return err
-		}
-		err := s.createRoot(ctx)
-		if err == nil {
-			err = s.closeDestination(ctx)
-		}
-		if err == nil {
-			err = s.checkVacant(ctx, source)
-		}
-		if interrupted(ctx, err) {
-			return err
-		} else if err != nil {
-			return errors.Join(err, s.release(ctx))
-		}
+	if s.State == copying || s.State == copied {
+		return s.discardCopy(ctx, source)
 	}
-	if err := s.mark(ctx, record{State: copying, Peer: source}); err != nil || !used {
+	// Not yet "copying", which would let a later run delete what a client writes just now.
+	if err := s.mark(ctx, record{State: closing, Peer: source}); err != nil {
 		return err
 	}
-	return s.empty(ctx)
+	err := s.createRoot(ctx)
+	if err == nil {
+		err = s.closeDestination(ctx)
+	}
+	if err == nil {
+		err = s.checkVacant(ctx, source)
+	}
+	if interrupted(ctx, err) {
+		return err
+	} else if err != nil {
+		return errors.Join(err, s.release(ctx))
+	}
+	return s.mark(ctx, record{State: copying, Peer: source})
 }
 
 func (s *side) createRoot(ctx context.Context) error {
@@ -80,8 +77,11 @@ func (s *side) closeDestination(ctx context.Context) error {
 	return s.deny(ctx, "closing the destination", writes, s.key)
 }
 
-// empty removes an earlier run's copy.
-func (s *side) empty(ctx context.Context) error {
+// discardCopy removes an earlier run's copy, whose record first ceases to say that it is whole.
+func (s *side) discardCopy(ctx context.Context, source string) error {
+	if err := s.mark(ctx, record{State: copying, Peer: source}); err != nil {
+		return err
+	}
 	if err := s.closeDestination(ctx); err != nil { // That run had another key.
 		return err
 	}

@@ -106,6 +106,9 @@ func (s *side) closeSource(ctx context.Context) error {
 		}
 		return s.checkIdle(ctx)
 	}
+	if err := s.anchor(ctx); err != nil {
+		return err
+	}
 	if err := s.stopLeases(ctx); err != nil {
 		return err
 	}
@@ -118,6 +121,17 @@ func (s *side) closeSource(ctx context.Context) error {
 		return fmt.Errorf("%s cannot be shown to be closed: its servers run with skipACL, or these credentials are a super user's", s.name)
 	}
 	return ignore(err, coord.ErrNoAuth, coord.ErrNoNode)
+}
+
+// anchor gives a tree without data a lasting child. Such a tree may be all containers, as under
+// Curator's namespace. The servers would sweep it, and any client could make it again, open.
+func (s *side) anchor(ctx context.Context) error {
+	if s.hasData || s.path == "/" {
+		return nil
+	}
+	create := coord.CreateOp(s.markerPath(), nil, coord.NodeACL(coord.WorldACL(coord.PermRead)))
+	_, err := s.do(ctx, []coord.Op{create}, coord.ErrNodeExists, coord.ErrNoAuth) // An earlier run may have closed the root.
+	return err
 }
 
 // setGate looks at the lock first, since the gate is not bound to a session.
@@ -150,6 +164,9 @@ func (s *side) finish(ctx context.Context) (err error) {
 			},
 			after: func(nodes []node) error { return s.setLists(ctx, nodes, openedList) },
 		}, "")
+		if err == nil {
+			_, err = s.do(ctx, []coord.Op{coord.DeleteOp(s.markerPath(), coord.AnyVersion)}, coord.ErrNoNode, coord.ErrNoAuth)
+		}
 	}
 	if err == nil {
 		_, err = s.do(ctx, []coord.Op{coord.DeleteOp(s.recordPath(), coord.AnyVersion)}, coord.ErrNoNode)

@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/paddock/paddock/coord"
 )
 
 var (
@@ -45,6 +47,8 @@ type Report struct {
 	Floor int64
 	// Offset is what clients add to a ZooKeeper destination's zxids.
 	Offset int64
+	// Repeated means that an earlier call had finished the move, and this one did nothing.
+	Repeated bool
 }
 
 // Move closes from, copies it to to, verifies the copy and opens that. If it refuses,
@@ -71,6 +75,8 @@ func (m *mover) run(ctx context.Context) (Report, error) {
 		return Report{}, fmt.Errorf("%s is the destination of an unfinished move from %q", from.name, from.Peer)
 	case from.State == moved && from.Peer != to.name:
 		return Report{}, fmt.Errorf("%s has already been moved to %q", from.name, from.Peer)
+	case from.State == moved && from.Nodes == 0:
+		return Report{}, fmt.Errorf("%s was closed when %s was reopened, and nothing is copied back: reopen it, and move it to an empty root", from.name, to.name)
 	case from.State != moved:
 		if err := m.prepare(ctx); err != nil {
 			if from.State != unmarked && !interrupted(ctx, err) {
@@ -82,8 +88,11 @@ func (m *mover) run(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 	}
-	if to.State != unmarked {
-		if to.State != copied || to.Peer != from.name {
+	repeated := to.State == unmarked
+	if !repeated {
+		if to.State == copied && to.Peer != from.name {
+			return Report{}, fmt.Errorf("%s is a copy of %q: name the source that way", to.name, to.Peer)
+		} else if to.State != copied {
 			return Report{}, fmt.Errorf("%s was moved to %s, which has since been closed: reopen one of them", from.name, to.name)
 		}
 		if err := to.finish(ctx); err != nil {
@@ -91,7 +100,7 @@ func (m *mover) run(ctx context.Context) (Report, error) {
 		}
 	}
 	table, _, err := to.offsets(ctx)
-	return Report{Nodes: from.Nodes, Floor: from.Floor, Offset: table.At(to.path)}, err
+	return Report{Nodes: from.Nodes, Floor: from.Floor, Offset: table.At(to.path), Repeated: repeated}, err
 }
 
 // prepare does all that comes before the hand-over.
@@ -122,30 +131,37 @@ func (m *mover) prepare(ctx context.Context) error {
 	return to.mark(ctx, record{State: copied, Peer: from.name})
 }
 
-// Reopen opens a root that a move has closed. Of an unfinished copy it leaves nothing.
+// Reopen opens a root that a move has closed. peer is the move's other root, or nil.
 //
-// Once root has handed over, its successor must be given. That is closed first, unless it
-// is in use, and root's tokens are raised above its own. What was written there stays there.
-func Reopen(ctx context.Context, root Root, successor *Root, o Options) error {
+// Once a source has handed over, peer must be given. That is closed first, unless it is in
+// use, and root's tokens are raised above its own. What was written there stays there.
+//
+// Of a destination that was never handed over it leaves nothing. If the copy is whole,
+// only peer can show that, so it must be given.
+func Reopen(ctx context.Context, root Root, peer *Root, o Options) error {
 	roots := []Root{root}
-	if successor != nil {
-		roots = append(roots, *successor)
+	if peer != nil {
+		roots = append(roots, *peer)
 	}
 	return withLocks(ctx, o, roots, func(sides []*side) error {
-		s := sides[0]
+		s, named := sides[0], peer != nil && peer.name == sides[0].Peer
+		var err error
 		switch {
-		case s.State == copied:
-			return fmt.Errorf("%w: it is a copy of %q, and running that move again will open it", ErrHandedOver, s.Peer)
-		case s.State == copying:
-			if err := s.empty(ctx); err != nil {
-				return err
-			}
-		case s.State == moved && (successor == nil || successor.name != s.Peer):
-			return fmt.Errorf("%w: it was moved to %q, which must be named so that it can be closed", ErrHandedOver, s.Peer)
+		case s.State == unmarked:
+			_, err = s.do(ctx, []coord.Op{coord.GetACLOp(s.path)}) // A mistyped root is not "open".
+		case s.State == copied && !named:
+			err = fmt.Errorf("%w: it is a copy of %q, which must be named to show that it has not handed over", ErrHandedOver, s.Peer)
+		case s.State == copied && sides[1].State == moved && sides[1].Peer == s.name:
+			err = fmt.Errorf("%w: %q has handed over to it, and running that move again will open it", ErrHandedOver, s.Peer)
+		case s.State == copied, s.State == copying:
+			err = s.discardCopy(ctx, s.Peer)
+		case s.State == moved && !named:
+			err = fmt.Errorf("%w: it was moved to %q, which must be named so that it can be closed", ErrHandedOver, s.Peer)
 		case s.State == moved:
-			if err := s.takeBack(ctx, sides[1]); err != nil {
-				return err
-			}
+			err = s.takeBack(ctx, sides[1])
+		}
+		if err != nil {
+			return err
 		}
 		return s.release(ctx)
 	})
@@ -181,14 +197,17 @@ func ForceOpen(ctx context.Context, root Root, o Options) error {
 }
 
 // Raise puts every token and version of a root above floor. It refuses while the root
-// is in use, since a holder knows its node by a zxid.
+// is in use, since a holder knows its node by a zxid. It creates a root that is missing.
 func Raise(ctx context.Context, root Root, floor int64, o Options) error {
 	return withLocks(ctx, o, []Root{root}, func(sides []*side) error {
 		s := sides[0]
 		if s.State != unmarked && s.Peer != "" {
 			return fmt.Errorf("%s is closed for a move with %q: finish that, or reopen it", s.name, s.Peer)
 		}
-		err := s.checkIdle(ctx)
+		err := s.createRoot(ctx)
+		if err == nil {
+			err = s.checkIdle(ctx)
+		}
 		if err == nil && s.gate == nil { // etcd ends the sessions instead.
 			if err = s.mark(ctx, record{State: closing}); err == nil {
 				err = s.stopLeases(ctx)

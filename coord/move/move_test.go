@@ -187,3 +187,90 @@ func TestNodeThatIsSweptDuringTheMoveIsLeftOut(t *testing.T) {
 		require.Len(t, b.tree(), 2)
 	})
 }
+
+func TestDeadLettersKeepTheirOrder(t *testing.T) {
+	twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+		queue := recipes.NewQueue(a.user, "/q").WithMaxDeliveries(1)
+		for i := range 60 {
+			require.NoError(t, queue.Put(ctx, []byte{byte(i)}, i%3)) // A letter's name starts with its priority.
+			require.NoError(t, must(queue.Take(ctx)).Release(ctx))
+			_, err := queue.TryTake(ctx)
+			require.ErrorIs(t, err, recipes.ErrEmpty)
+		}
+		letters := must(queue.DeadLetters(ctx))
+		require.Len(t, letters, 60)
+		must(move.Move(ctx, a.root, b.root, move.Options{}))
+		require.Equal(t, letters, must(recipes.NewQueue(b.user, "/q").DeadLetters(ctx)))
+	})
+}
+
+// Curator makes its namespace a container. Once swept, any client could make it again, open.
+func TestSourceOfOnlyContainersStaysClosed(t *testing.T) {
+	twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+		must(a.mover.Create(ctx, "/locks", nil, coord.Container))
+		mutex := recipes.NewMutex(a.mover, "/locks/report")
+		require.NoError(t, must(mutex.Lock(ctx)).Release(ctx))
+		from := a.at("from", "/locks")
+		must(move.Move(ctx, from, b.root, move.Options{}))
+		require.Len(t, b.tree(), 2)
+		time.Sleep(time.Hour)
+		_, err := mutex.Lock(ctx)
+		require.ErrorIs(t, err, coord.ErrNoAuth)
+
+		require.NoError(t, move.Reopen(ctx, from, &b.root, move.Options{}))
+		time.Sleep(time.Hour)
+		_, found := a.Node("/locks")
+		require.False(t, found, "nothing of the move is left to keep it")
+	})
+}
+
+func TestMoveThatCopiesNothingSaysSo(t *testing.T) {
+	twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+		for _, repeated := range []bool{false, true} {
+			require.Equal(t, repeated, must(move.Move(ctx, a.root, b.root, move.Options{})).Repeated)
+		}
+		must(b.user.Create(ctx, "/new", nil))
+		require.NoError(t, move.Reopen(ctx, a.root, &b.root, move.Options{}))
+		_, err := move.Move(ctx, b.root, a.root, move.Options{})
+		require.ErrorContains(t, err, "was reopened")
+	})
+}
+
+func TestRaiseMakesTheRootOfARebuiltEnsemble(t *testing.T) {
+	twoSites(t, func(t *testing.T, ctx context.Context, a, _ *site) {
+		root := a.at("new", "/new/app")
+		require.ErrorIs(t, move.Reopen(ctx, root, nil, move.Options{}), coord.ErrNoNode)
+		require.NoError(t, move.Raise(ctx, root, 1<<50, move.Options{}))
+		require.Greater(t, must(recipes.NewMutex(a.mover, "/new/app/lock").Lock(ctx)).Token(), int64(1<<50))
+	})
+}
+
+func TestWholeCopyThatWasNotHandedOverCanBeDiscarded(t *testing.T) {
+	for _, handedOver := range []bool{false, true} {
+		twoSites(t, func(t *testing.T, ctx context.Context, a, b *site) {
+			must(a.user.Create(ctx, "/x", []byte("x")))
+			brief, stop := context.WithCancel(ctx)
+			defer stop()
+			a.mover = coord.Intercept(a.mover, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+				if len(ops) == 1 && strings.Contains(string(ops[0].Data), `"moved"`) {
+					if handedOver {
+						next(ctx, ops...)
+					}
+					stop()
+					return []coord.Result{{Err: context.Canceled}}
+				}
+				return next(ctx, ops...)
+			})
+			_, err := move.Move(brief, a.at("site0", "/app"), b.root, move.Options{})
+			require.ErrorIs(t, err, context.Canceled)
+			require.ErrorIs(t, move.Reopen(ctx, b.root, nil, move.Options{}), move.ErrHandedOver)
+			if err = move.Reopen(ctx, b.root, &a.root, move.Options{}); handedOver {
+				require.ErrorIs(t, err, move.ErrHandedOver)
+				require.Len(t, b.tree(), 2)
+			} else {
+				require.NoError(t, err)
+				require.Len(t, b.tree(), 1)
+			}
+		})
+	}
+}

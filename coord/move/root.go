@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -40,26 +41,29 @@ func Etcd(name string, c Gated) Root { return Root{name: name, client: c, path: 
 const (
 	// recordsDir holds the records and locks of ZooKeeper's roots.
 	recordsDir = "/zookeeper/paddock-moves"
-	// gatedRecord is in the tree, since on etcd there is nothing outside it.
-	gatedRecord = "/.paddock-move"
-	lockSuffix  = "=lock"
+	// marker is a child of the root. On etcd, which has nothing outside the tree, it is
+	// the record. On ZooKeeper it is an anchor: see [side.anchor].
+	marker     = ".paddock-move"
+	lockSuffix = "=lock"
 )
 
 func (r Root) recordPath() string {
 	if r.gate != nil {
-		return gatedRecord
+		return r.markerPath()
 	}
 	return recordsDir + "/" + url.QueryEscape(r.path)
 }
 
 func (r Root) lockPath() string { return r.recordPath() + lockSuffix }
 
-// reserved reports whether a node is no part of the tree.
-func (r Root) reserved(path string) bool {
+func (r Root) markerPath() string { return path.Join(r.path, marker) }
+
+// reserved reports whether a child of the root is no part of the tree.
+func (r Root) reserved(name string) bool {
 	if r.gate != nil {
-		return path == r.recordPath() || path == r.lockPath()
+		return name == marker || name == marker+lockSuffix
 	}
-	return path == "/zookeeper"
+	return name == marker || r.path == "/" && name == "zookeeper"
 }
 
 // A state says what may be assumed of a root.
@@ -80,7 +84,7 @@ type record struct {
 	State  state  `json:"state"`
 	Peer   string `json:"peer,omitempty"`
 	Floor  int64  `json:"floor,omitempty"`
-	Nodes  int    `json:"nodes,omitempty"`
+	Nodes  int    `json:"nodes,omitempty"` // 0 if it was Reopen that handed over
 }
 
 // A side is a root whose lock is held. Every request goes through the lock's session, so
@@ -91,6 +95,7 @@ type side struct {
 	session coord.Session
 	holder  string // what the lock holds, which no other call's does
 	options Options
+	hasData bool // an inspection has found some
 }
 
 // interrupted tells a failure after which nothing is known from a refusal.

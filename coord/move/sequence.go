@@ -22,6 +22,8 @@ const (
 var (
 	lanePath = regexp.MustCompile(`/priority-\d{3}$`)
 	itemName = regexp.MustCompile(`-item-\d{10}$`)
+	// A queue's dead letters have no numbers: they are ordered by the zxids that created them.
+	deadLetterPath = regexp.MustCompile(`/dead/\d{3}-\d{1,10}-[^/]{36}$`)
 )
 
 // numbering returns the names of the copies of a node's children, and the number that its next
@@ -58,6 +60,22 @@ func renumber(names []string) []string {
 		copies[i] = fmt.Sprintf("%s%010d", names[i][:len(names[i])-digits], rank)
 	}
 	return copies
+}
+
+// sortByAge puts the names of parent's children in the order of their creation.
+func (s *side) sortByAge(ctx context.Context, parent string, names []string) error {
+	created := make(map[string]int64, len(names))
+	for chunk := range slices.Chunk(names, nodesAtOnce) {
+		results, err := s.do(ctx, each(chunk, func(name string) coord.Op { return coord.ExistsOp(path.Join(parent, name)) }))
+		if err != nil {
+			return err
+		}
+		for i, r := range results {
+			created[chunk[i]] = r.Stat.Czxid
+		}
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(created[a], created[b]) })
+	return nil
 }
 
 // advanceCounter creates and deletes a child of parent, which has none yet, so many times.

@@ -53,6 +53,7 @@ func (s *side) inspect(ctx context.Context, w *walk) error {
 	var users users
 	check := w.before
 	w.step, w.before = "checking", func(nodes []node) ([]node, error) {
+		s.hasData = s.hasData || slices.ContainsFunc(nodes, func(n node) bool { return n.stat.DataLength > 0 && n.stat.EphemeralOwner == 0 })
 		if users.note(nodes); check != nil {
 			return check(nodes)
 		}
@@ -80,7 +81,7 @@ func (m *mover) survey(ctx context.Context) error {
 		},
 		listed: func(parent node, names []string) ([]string, error) {
 			for _, name := range names {
-				if parent.path == m.from.path && m.to.path == "/" && m.to.reserved("/"+name) {
+				if parent.path == m.from.path && m.to.reserved(name) {
 					return nil, fmt.Errorf("%w: %s keeps the name %q for itself", coord.ErrInvalid, m.to.name, name)
 				}
 			}

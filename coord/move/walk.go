@@ -30,7 +30,7 @@ type walk struct {
 	// before sees nodes before their children are listed, and returns those to go into.
 	// One without children, by its stat, is not listed.
 	before func([]node) ([]node, error)
-	// listed returns the names that a node's children have in the copy.
+	// listed returns the names that a node's children have in the copy. It may reorder names.
 	listed func(parent node, names []string) ([]string, error)
 	// after sees what before returned, once all that is below has been visited.
 	after func([]node) error
@@ -99,7 +99,7 @@ func (s *side) childrenOf(ctx context.Context, w *walk, parents []node) (childre
 
 // own drops the children that are no part of the tree.
 func (s *side) own(parent string, names []string) []string {
-	return slices.DeleteFunc(names, func(name string) bool { return parent == "/" && s.reserved("/"+name) })
+	return slices.DeleteFunc(names, func(name string) bool { return parent == s.path && s.reserved(name) })
 }
 
 func each[T any](items []T, op func(T) coord.Op) []coord.Op {

@@ -81,6 +81,9 @@ func (x access) given() bool {
 	return all != ""
 }
 
+// byteOrderMark starts the files that some editors save.
+const byteOrderMark = "\ufeff"
+
 // login returns a user and its password, if there is one. kind is "" or "sasl-".
 func (x access) login(kind string) (user, password string, err error) {
 	user, password = x.get(kind+"user"), x.get(kind+"password")
@@ -89,8 +92,9 @@ func (x access) login(kind string) (user, password string, err error) {
 		if err != nil {
 			return "", "", err
 		}
-		password = strings.TrimRight(string(data), "\r\n")
+		password = strings.TrimPrefix(string(data), byteOrderMark)
 	}
+	user, password = strings.TrimSpace(user), strings.TrimRight(password, "\r\n")
 	switch flag := "--" + x.prefix + kind; {
 	case user != "" && password == "":
 		err = fmt.Errorf("%suser needs a password, from %spassword-file or %s", flag, flag, x.variable(kind+"password"))
@@ -165,7 +169,7 @@ func (a *app) options(x access) ([]coord.Option, error) {
 }
 
 func (a *app) url() (string, error) {
-	url := cmp.Or(a.backend, os.Getenv("PADDOCK_BACKEND"))
+	url := strings.TrimSpace(cmp.Or(a.backend, os.Getenv("PADDOCK_BACKEND")))
 	if url == "" {
 		return "", exit{statusUsage, errors.New("no backend: give --backend or set PADDOCK_BACKEND, as in zk://localhost:2181/app or etcd://localhost:2379/app")}
 	}

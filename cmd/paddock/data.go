@@ -37,7 +37,7 @@ func (a *app) get() *cobra.Command {
 }
 
 func (a *app) set() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "set PATH VALUE",
 		Short:   "Set a node, making it and its parents if need be; - reads standard input",
 		Example: "  paddock set /config/region eu\n  paddock set /config/routes - < routes.json\n  paddock set /config/offset -- -5",
@@ -54,6 +54,10 @@ func (a *app) set() *cobra.Command {
 			})(cmd, args)
 		},
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; put -- before a value that starts with -", err)
+	})
+	return cmd
 }
 
 func (a *app) rm() *cobra.Command {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"time"
 
@@ -36,12 +37,16 @@ They get SIGKILL before the lease ends, and if paddock is killed. The status is 
 --try or --wait gives up. What the command leaves running is killed before the lock is released.`,
 		Example: "  paddock lock /locks/backup -- ./backup.sh --full",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) < 2 || cmd.ArgsLenAtDash() > 1 {
+			// Without --, a flag that was meant for the command may have been taken from it.
+			if len(args) < 2 || cmd.ArgsLenAtDash() > 1 || !slices.Equal(args[1:], os.Args[len(os.Args)-len(args)+1:]) {
 				return errors.New("give one path, then --, then the command")
 			}
 			return nil
 		},
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; put -- before the command", err)
+	})
 	host, _ := os.Hostname()
 	cmd.Flags().StringVar(&l.id, "id", fmt.Sprintf("%s:%d", host, os.Getpid()), "the holder's name, as inspect shows it")
 	cmd.Flags().DurationVar(&l.wait, "wait", 0, "give up after waiting so long (default: never)")

@@ -36,6 +36,18 @@ func TestLockPassesOnTokenStatusAndSignals(t *testing.T) {
 	assert.Greater(t, must(recipes.NewMutex(c, "/l").TryLock(t.Context())).Token(), first)
 }
 
+func TestLockTakesNothingFromTheCommand(t *testing.T) {
+	s, _, _ := simulated(t)
+	assert.Equal(t, "--try\n", s.ok("lock", "/l", "--try", "--", "echo", "--try"))
+	assert.Equal(t, "plain\n", s.ok("lock", "--try", "/l", "echo", "plain"))
+	s.fails(2, "then --", "lock", "/l", "echo", "--try")
+	s.fails(2, "put -- before the command", "lock", "/l", "sh", "-c", "true")
+
+	s.files = []*os.File{must(os.Open("go.mod"))}
+	defer func() { _ = s.files[0].Close() }()
+	assert.Contains(t, s.ok("lock", "/l", "--", "sh", "-c", "cat <&3"), "module ")
+}
+
 // family is a command that does not stop when asked, with an orphan in a session of its own.
 const family = `trap "echo warned" TERM
 (setsid sh -c 'trap "" TERM; echo $$ orphan; exec sleep 100' &)

@@ -111,9 +111,15 @@ func pathOf(args []string) (string, error) {
 	if args[0] == "" {
 		return "", exit{statusUsage, errors.New("the path is empty")}
 	}
+	if args[0] != strings.TrimSpace(args[0]) { // To trim it might name another node.
+		return "", exit{statusUsage, fmt.Errorf("the path %.200q begins or ends with white space; if a name really does, put slashes around it", args[0])}
+	}
 	if strings.Contains(args[0], "://") {
 		return "", exit{statusUsage, errors.New("the path is a URL; give that with --backend")}
 	}
 	path := "/" + strings.Join(strings.FieldsFunc(args[0], func(r rune) bool { return r == '/' }), "/")
-	return path, coord.ValidatePath(path)
+	if err := coord.ValidatePath(path); err != nil {
+		return "", exit{statusUsage, err}
+	}
+	return path, nil
 }

@@ -52,6 +52,7 @@ type shell struct {
 	*testing.T
 	env   []string
 	stdin string
+	files []*os.File // from descriptor 3 on
 }
 
 type process struct {
@@ -71,6 +72,7 @@ func (s shell) start(args ...string) *process {
 	p := &process{Cmd: exec.CommandContext(ctx, os.Args[0], args...), t: s.T}
 	p.Env = append([]string{"PATH=" + os.Getenv("PATH"), "PADDOCK_TEST_MAIN=1", "GORACE=atexit_sleep_ms=0"}, s.env...)
 	p.Stdin, p.Stdout, p.Stderr = strings.NewReader(s.stdin), &p.out, &p.errors
+	p.ExtraFiles = s.files
 	require.NoError(s, p.Start())
 	return p
 }
@@ -145,6 +147,10 @@ func TestErrorsNameTheirCause(t *testing.T) {
 	s.fails(1, "does not exist", "get", "/absent")
 	s.fails(1, "does not exist", "rm", "-r", "/absent")
 	s.fails(2, "the path is empty", "rm", "-r", "")
+	s.fails(2, "white space", "set", "/a\r", "x")
+	s.fails(2, "white space", "rm", " /a")
+	s.fails(2, "..", "get", "/a/../b")
+	s.fails(2, "put -- before a value", "set", "/a", "-5")
 	s.fails(2, "usage: paddock set PATH VALUE", "set", "/a")
 	s.fails(2, "unknown flag", "ls", "--password", "x")
 	s.fails(1, "PADDOCK_PASSWORD", "ls", "--user", "alice")
@@ -160,9 +166,10 @@ func TestPasswordComesFromAFile(t *testing.T) {
 	s, _, c := simulated(t)
 	must(c.Create(t.Context(), "/own", []byte("x"), coord.NodeACL(coord.DigestACL(coord.PermAll, "alice", "secret"))))
 	file := filepath.Join(t.TempDir(), "password")
-	require.NoError(t, os.WriteFile(file, []byte("secret\r\n"), 0o600))
+	require.NoError(t, os.WriteFile(file, []byte("\ufeffsecret\r\n"), 0o600))
 	s.fails(1, "not permitted", "get", "/own")
 	assert.Equal(t, "x", s.ok("get", "/own", "--user", "alice", "--password-file", file))
+	assert.Equal(t, "x", s.with("PADDOCK_USER=alice\r", "PADDOCK_PASSWORD=secret\n").ok("get", "/own"))
 }
 
 func TestInspectRecognisesEachRecipe(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -62,15 +63,18 @@ func fromKeyboard(s os.Signal) bool {
 func Run(ctx context.Context, job Job) (Outcome, error) {
 	signals := catch()
 	defer signal.Stop(signals)
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	// The guard inherits its end under the same number. As an extra file it would take
+	// the place of a descriptor 3 that is meant for the command.
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	if err = errors.Join(err, ctx.Err(), adoptOrphans()); err != nil {
 		return Outcome{}, err
 	}
+	unix.CloseOnExec(pair[0])
 	near, far := os.NewFile(uintptr(pair[0]), "guard"), os.NewFile(uintptr(pair[1]), "caller")
 	defer func() { _ = near.Close() }()
 	guard := &exec.Cmd{
-		Path: "/proc/self/exe", Args: append([]string{guardName}, job.Command...), Env: job.Env,
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: []*os.File{far},
+		Path: "/proc/self/exe", Args: append([]string{guardName, strconv.Itoa(pair[1])}, job.Command...), Env: job.Env,
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	if err := errors.Join(guard.Start(), far.Close()); err != nil {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -13,12 +14,12 @@ import (
 
 // Main does not return if this process is a guard. Call it first.
 func Main() {
-	if os.Args[0] != guardName {
+	if os.Args[0] != guardName || len(os.Args) < 3 {
 		return
 	}
-	const fd = 3
+	fd, _ := strconv.Atoi(os.Args[1]) // Run wrote it.
 	syscall.CloseOnExec(fd)
-	caller := os.NewFile(fd, "caller")
+	caller := os.NewFile(uintptr(fd), "caller")
 	orders := make(chan order)
 	go func() {
 		defer close(orders)
@@ -32,7 +33,7 @@ func Main() {
 	}()
 	catch()                // Only the caller's signals count.
 	runtime.LockOSThread() // The parent-death signal follows the thread that forked.
-	outcome, err := supervise(os.Args[1:], orders)
+	outcome, err := supervise(os.Args[2:], orders)
 	r := report{Outcome: outcome}
 	if err != nil {
 		r.Failure = err.Error()

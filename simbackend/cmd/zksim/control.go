@@ -75,6 +75,12 @@ func (c *control) handler() http.Handler {
 	routes.Handle("PUT /clients/{name}", c.endpoint(c.putClient))
 	routes.Handle("POST /faults", c.endpoint(c.postFault))
 	routes.Handle("GET /state", c.endpoint(c.getState))
+	routes.Handle("PUT /clients/{name}/{$}", c.endpoint(c.putClient))
+	routes.Handle("POST /faults/{$}", c.endpoint(c.postFault))
+	routes.Handle("GET /state/{$}", c.endpoint(c.getState))
+	routes.Handle("/", c.endpoint(func(r *http.Request) (any, error) {
+		return nil, fmt.Errorf("there is no %s %.100q; the routes are PUT /clients/NAME, POST /faults and GET /state", r.Method, r.URL.Path)
+	}))
 	return http.MaxBytesHandler(routes, maxBody)
 }
 

@@ -150,6 +150,18 @@ func TestABadRequestIsNamed(t *testing.T) {
 	require.Empty(t, a.state().Faults)
 }
 
+func TestRoutesAsPeopleTypeThem(t *testing.T) {
+	a := controlled(t)
+	require.Equal(t, a.name("a"), a.name("a/"))
+	must[order](a, "POST /faults/", "\ufeff"+`{"kind": "partition", "client": "a"}`+"\r\n")
+	require.Len(t, must[state](a, "GET /state/", "").Faults, 1)
+	for _, route := range []string{"GET /", "GET /faults", "POST /fault", "PUT /clients/", "POST /clients/a"} {
+		status, answer := a.call(route, "")
+		require.Equal(t, http.StatusBadRequest, status, route)
+		require.Contains(t, answer, "the routes are")
+	}
+}
+
 func TestAWebPageCannotDriveIt(t *testing.T) {
 	a := controlled(t)
 	const crash = `{"kind": "crash-server", "server": 1}`

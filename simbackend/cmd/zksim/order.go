@@ -94,6 +94,7 @@ func readFault(body io.Reader) (fault.Fault, error) {
 	if err != nil {
 		return fault.Fault{}, fmt.Errorf("the body may have up to %d bytes: %w", maxBody, err)
 	}
+	text = bytes.TrimPrefix(text, []byte("\ufeff")) // as PowerShell saves a file
 	var o order
 	d := json.NewDecoder(bytes.NewReader(text))
 	d.DisallowUnknownFields()

@@ -19,9 +19,11 @@ import (
 
 // An Ensemble is a set of simulated servers, numbered from 1. It implements
 // coordtest.Cluster, and is safe for concurrent use.
-type Ensemble host.Host
+type Ensemble struct{ hostHandle }
 
-func (e *Ensemble) host() *host.Host { return (*host.Host)(e) }
+type hostHandle = host.Handle
+
+func (e *Ensemble) host() *host.Host { return host.Of(e) }
 
 // New returns an ensemble that is already serving.
 func New(opts ...Option) (*Ensemble, error) {
@@ -29,7 +31,7 @@ func New(opts ...Option) (*Ensemble, error) {
 	if err != nil {
 		return nil, fmt.Errorf("simbackend: %w", err)
 	}
-	return (*Ensemble)(host.New(cfg, nil)), nil
+	return host.Bind(new(Ensemble), host.New(cfg, nil)), nil
 }
 
 // Connect returns a client that lists every server. ctx bounds only the wait

@@ -3,12 +3,13 @@
 // namespace, the in-flight window, failover, watches, connection states,
 // session renewal and the lease clock are all here.
 //
-// Only authors of backends need this package.
+// Only authors of backends need this package. They implement [Backend] and
+// [Conn], report to a [Link], and call [Connect].
 //
-// A [Client] is a state machine with no goroutine of its own. Events come in
-// as calls, timers and the methods of [Link]; effects go out through [Conn]
-// and [Runtime]. The simulator therefore decides the order of everything, and
-// the model checker explores the same code that runs in production.
+// The client is a state machine with no goroutine of its own. So the simulator
+// can decide the order of everything in it, and the model checker explores the
+// same lease clock and failover that run in production. The names that are
+// marked as deprecated are how it does that.
 package driver
 
 import (

@@ -22,6 +22,8 @@ const (
 
 // A Call is one blocked caller: a batch of requests, or a wait for something
 // that the client itself provides.
+//
+// Deprecated: Only Paddock's simulator needs it.
 type Call struct {
 	client  *Client
 	ctx     context.Context

@@ -17,6 +17,8 @@ const never = time.Duration(math.MaxInt64)
 type tree = coord.Handler
 
 // A Client is a [coord.Coordinator] over a [Backend].
+//
+// Deprecated: Only Paddock's simulator needs it. Use what [Connect] returns.
 type Client struct {
 	tree
 	cfg            coord.Config
@@ -44,7 +46,9 @@ type Client struct {
 	leaseEnd Timer
 }
 
-// Connect returns a client that runs in real time, once it has a session.
+// Connect returns a client that runs in real time, once it has a session. For
+// test clusters it has a method Crash(), which stops it at once and leaves its
+// session to time out.
 func Connect(ctx context.Context, cfg coord.Config, backend Backend) (coord.Coordinator, error) {
 	c := New(cfg, backend, newRealTime())
 	if err := c.Start(ctx); err != nil {
@@ -55,6 +59,8 @@ func Connect(ctx context.Context, cfg coord.Config, backend Backend) (coord.Coor
 
 // New returns a client that runs on rt. Call Start before any method of
 // [coord.Coordinator]. cfg must come from [coord.NewConfig].
+//
+// Deprecated: Only Paddock's simulator needs it. Use [Connect].
 func New(cfg coord.Config, backend Backend, rt Runtime) *Client {
 	c := &Client{cfg: cfg, backend: backend, rt: rt, log: cfg.Logger, timerAt: never, state: newStateNode()}
 	if cfg.Name != "" && c.log.Enabled(context.Background(), slog.LevelWarn) {

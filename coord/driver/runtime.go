@@ -4,6 +4,8 @@ import "time"
 
 // A Runtime is a client's only source of time, chance and order. The client
 // holds its lock when it calls any method but Now and Submit.
+//
+// Deprecated: Only Paddock's simulator needs it.
 type Runtime interface {
 	// Now reads a monotonic clock, from any goroutine.
 	Now() time.Duration
@@ -33,6 +35,8 @@ type lazyClock interface{ CatchUp() }
 
 // A Timer fires once, when its [Runtime]'s clock reaches the time last set.
 // It may also fire early.
+//
+// Deprecated: Only Paddock's simulator needs it.
 type Timer interface {
 	Set(at time.Duration)
 	Stop()

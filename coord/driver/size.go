@@ -8,4 +8,6 @@ import (
 const word = zkproto.WordSize
 
 // RequestSize returns the bytes that op counts against a server's size limit.
+//
+// Deprecated: The client checks sizes before a backend sees a request.
 func RequestSize(op *coord.Op) int { return zkproto.RequestSize(op) }

@@ -21,6 +21,7 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/simbackend"
+	"github.com/paddock/paddock/simbackend/internal/host"
 	"github.com/paddock/paddock/simbackend/simtest/internal/network"
 	"github.com/paddock/paddock/simbackend/simtest/internal/run"
 	"github.com/paddock/paddock/simbackend/zkwire"
@@ -42,7 +43,9 @@ type Sim struct {
 	disks   map[string]map[string][]byte
 }
 
-func newSim(r *run.Run) *Sim { return &Sim{Ensemble: (*simbackend.Ensemble)(r.Host()), run: r} }
+func newSim(r *run.Run) *Sim {
+	return &Sim{Ensemble: host.Bind(new(simbackend.Ensemble), r.Host()), run: r}
+}
 
 // Context returns the scenario's own context, which ends with the run.
 func (s *Sim) Context() context.Context { return s.run.Context() }

@@ -47,7 +47,7 @@ type traffic struct{ received, sent atomic.Int64 }
 
 // New returns a server for e. It has no listener and no goroutine yet.
 func New(e *simbackend.Ensemble) *Server {
-	s := &Server{host: (*host.Host)(e), traffic: make([]traffic, e.Size()), started: time.Now()}
+	s := &Server{host: host.Of(e), traffic: make([]traffic, e.Size()), started: time.Now()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.host.View(func(w *ensemble.World) { s.config = w.Config })
 	return s

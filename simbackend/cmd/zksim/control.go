@@ -53,7 +53,7 @@ type client struct {
 func (c *client) Crash()   { c.crashed.Store(true) }
 func (c *client) Changed() {}
 
-func (c *control) host() *host.Host { return (*host.Host)(c.ensemble) }
+func (c *control) host() *host.Host { return host.Of(c.ensemble) }
 
 func (c *control) listen(address string) (bound string, stop func(), err error) {
 	name, port, err := splitAddress(address)

@@ -2,8 +2,8 @@ package ensemble
 
 import (
 	"github.com/paddock/paddock/coord"
-	"github.com/paddock/paddock/coord/driver"
 	"github.com/paddock/paddock/internal/fifo"
+	"github.com/paddock/paddock/internal/zkproto"
 )
 
 // answer is a reply that waits until its server has applied a write.
@@ -36,7 +36,7 @@ func (w *World) arrive(c *Conn, m Message) {
 	case !s.serving():
 		w.hangUp(c, errNotServing)
 		return
-	case m.Kind == Request && driver.RequestSize(m.Op) > w.MaxRequestSize:
+	case m.Kind == Request && zkproto.RequestSize(m.Op) > w.MaxRequestSize:
 		w.hangUp(c, errOversize)
 		return
 	case m.Kind == Connect:

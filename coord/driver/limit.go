@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/zkproto"
 )
 
 // A server logs whatever transaction it makes, but neither it nor its followers
@@ -18,7 +19,7 @@ const (
 func (c *Client) txnLimit() int { return c.cfg.MaxRequestSize + max(c.cfg.MaxRequestSize, 1024) }
 
 func (c *Client) checkSize(op *coord.Op) error {
-	if size := RequestSize(op); size > c.cfg.MaxRequestSize {
+	if size := zkproto.RequestSize(op); size > c.cfg.MaxRequestSize {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", coord.ErrTooLarge, size, c.cfg.MaxRequestSize)
 	}
 	if size := txnOverhead + c.txnSize(op); size > c.txnLimit() {

@@ -29,7 +29,7 @@ func Run(t *testing.T, scenario Scenario, opts ...Option) {
 // chooses, and logs what it covered. It fails the test if a check breaks.
 //
 // The environment overrides the options: PADDOCK_RUNS and PADDOCK_TIME set the
-// budget, PADDOCK_SEED the first seed, and PADDOCK_REPLAY plays one run again.
+// budget, PADDOCK_SEED the seed, and PADDOCK_REPLAY plays one run again.
 // PADDOCK_TIMELINE=full has a report tell every step, and so does a passing Run.
 func Explore(t *testing.T, scenario Scenario, opts ...Option) Result {
 	t.Helper()

@@ -28,7 +28,7 @@ import (
 	"github.com/paddock/paddock/zkbackend"
 )
 
-// These tests need simgo. Its own tests run them.
+// These tests need simgo: .ci/simgo runs them.
 
 // careless does all that the plain go command cannot replay.
 func careless(s *simtest.Sim) {

@@ -24,7 +24,7 @@ func TestDraftSellsOut(t *testing.T) {
 // lastSeat has two desks compete for the one seat that is left.
 func lastSeat(sell tutorial.Seller) simtest.Scenario {
 	return func(s *simtest.Sim) {
-		require.NoError(s, s.Preload(map[string][]byte{"/sold/ann": nil}))
+		require.NoError(s, s.Preload(map[string][]byte{"/lock": nil, "/sold/ann": nil}))
 		s.Invariant("the hall is not oversold", func() error {
 			if sold, _ := s.Node("/sold"); sold.Stat.NumChildren > tutorial.Seats {
 				return fmt.Errorf("%d guests for %d seats", sold.Stat.NumChildren, tutorial.Seats)

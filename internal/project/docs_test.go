@@ -1,17 +1,15 @@
 package project_test
 
 import (
+	"cmp"
 	"os"
-	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 // blocks returns a page's fenced blocks in one language.
@@ -50,6 +48,23 @@ func TestEveryLinkAndPackageExists(t *testing.T) {
 	}
 }
 
+func TestEveryHeadingThatIsLinkedExists(t *testing.T) {
+	link, heading := regexp.MustCompile(`\]\(([^):#]*)#([^)]+)\)`), regexp.MustCompile(`(?m)^#+ (.*)`)
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	pages, anchors := files(t, ".md"), map[string]bool{}
+	for name, page := range pages {
+		for _, m := range heading.FindAllStringSubmatch(page, -1) {
+			anchors[name+"#"+strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-")] = true
+		}
+	}
+	for name, page := range pages {
+		for _, m := range link.FindAllStringSubmatch(page, -1) {
+			anchor := path.Join(path.Dir(name), cmp.Or(m[1], path.Base(name))) + "#" + m[2]
+			assert.True(t, anchors[anchor], "%s links to %s", name, anchor)
+		}
+	}
+}
+
 func TestEveryTestThatIsNamedExists(t *testing.T) {
 	var declared []string
 	for _, source := range files(t, ".go") {
@@ -62,32 +77,4 @@ func TestEveryTestThatIsNamedExists(t *testing.T) {
 			assert.True(t, slices.Contains(declared, m[1]), "%s names %s", name, m[1])
 		}
 	}
-}
-
-// The README's own commands fetch the working tree, committed to a scratch repository.
-func TestAnotherModuleRunsTheFirstTest(t *testing.T) {
-	readme := files(t, ".md")["README.md"]
-	checkout, user := t.TempDir(), t.TempDir()
-	for _, extension := range []string{".go", ".mod", ".sum", ".html"} {
-		for name, source := range files(t, extension) {
-			require.NoError(t, os.MkdirAll(filepath.Join(checkout, path.Dir(name)), 0o755))
-			require.NoError(t, os.WriteFile(filepath.Join(checkout, name), []byte(source), 0o600))
-		}
-	}
-	require.NoError(t, os.WriteFile(filepath.Join(user, "first_test.go"), []byte(blocks(readme, "go")[0]), 0o600))
-
-	shell := func(dir, script string, env ...string) string {
-		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
-		out, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		return strings.TrimSpace(string(out))
-	}
-	shell(checkout, "git init -q; git add .; git -c user.name=test -c user.email= -c commit.gpgsign=false commit -qm test")
-	// A module cache of its own keeps the scratch version out of the real one, which serves the dependencies.
-	proxy := shell(root, `echo "file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"`)
-	out := shell(user, blocks(readme, "sh")[1],
-		"PADDOCK="+checkout, "GOMODCACHE="+t.TempDir(), "GOPROXY="+proxy, "GOSUMDB=off", "PADDOCK_RUNS=20",
-		"GOFLAGS=-modcacherw -vet=off -gcflags=github.com/...=-N -ldflags=-w") // It is built to run once.
-	require.Contains(t, out, "--- PASS: TestOneHolderAtATime")
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 var errAcked = errors.New("item acknowledged")
@@ -183,6 +184,8 @@ func (c *Claim) giveBack(ctx context.Context) error {
 			verdict = errNodeDeleted
 		case !replyLost(ctx, err):
 			return cmp.Or(err, verdict)
+		default:
+			branch.Reached(ctx, "a lost release is looked into")
 		}
 	}
 }

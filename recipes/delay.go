@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // delayedName is the directory of the items that are not due yet. It is no lane,
@@ -101,7 +102,9 @@ func (q *Queue) promote(ctx context.Context, s coord.Session, delayed []string) 
 		}
 		if err = uncover(err); replyLost(ctx, err) {
 			return nil
-		} else if err != nil && !errors.Is(err, coord.ErrNoNode) {
+		} else if errors.Is(err, coord.ErrNoNode) {
+			branch.Reached(ctx, "another has moved a due item")
+		} else if err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // A waiter's node outlives its Enter if it is cut off, so nodes alone cannot be
@@ -80,6 +81,7 @@ func (e *entrant) withdraw(ctx context.Context, reason error) (*Participant, err
 	if e.answered == nil {
 		return nil, leave(ctx, &e.node, reason)
 	}
+	branch.Reached(ctx, "a waiter withdraws after the roll call")
 	outcome := make(chan round, 1)
 	err := cleanUp(ctx, func(ctx context.Context) error {
 		if err := ignore(e.node.free(ctx, reason), coord.ErrNoNode); err != nil {
@@ -135,6 +137,7 @@ func (e *entrant) step(ctx context.Context, s coord.Session) (*Participant, erro
 	case own.Err != nil:
 		_, err = s.Create(ctx, e.node.path(), []byte{}, coord.Ephemeral)
 	case own.Stat.EphemeralOwner != s.ID():
+		branch.Reached(ctx, "a waiter deletes its old session's node")
 		err = s.Delete(ctx, e.node.path(), coord.AnyVersion)
 	case isCalled && participantName.MatchString(usher):
 		if e.answered = cmp.Or(e.answered, &last); !slices.Contains(e.ushers, usher) {
@@ -253,6 +256,7 @@ func (e *entrant) start(last round, waiting []string, version int32, ready bool)
 func (e *entrant) pass(ctx context.Context, r round, own coord.Stat) (*Participant, error) {
 	g := grant{path: e.path, session: e.node.session, token: r.stat.Mzxid, held: seat{&e.node, r}}
 	if own.EphemeralOwner != g.session.ID() || own.Czxid > r.stat.Mzxid {
+		branch.Reached(ctx, "a waiter passes without its place")
 		return &Participant{e.DoubleBarrier, g.startLost(ctx, e.wait), r}, nil
 	}
 	lease, err := g.start(ctx, e.wait)

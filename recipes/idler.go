@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 const (
@@ -61,10 +62,12 @@ func (i *idler) wait(ctx context.Context, changed <-chan coord.Event, delayed []
 		e, fired := nextEvent(i.events, i.nextLook())
 		switch {
 		case !fired:
+			branch.Reached(ctx, "an idle consumer looks out of turn")
 			return nil
 		case e == coord.Event{}:
 			clear(i.ahead) // The watch has ended.
 		case e.Type == coord.EventRecheck:
+			branch.Reached(ctx, "an idle consumer has missed events")
 			return i.recount(ctx)
 		default:
 			i.note(e)

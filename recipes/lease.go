@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // ErrLeaseLost means that a lease ended, or may have, before it was released.
@@ -165,6 +166,9 @@ func (l *Lease) keep(detached context.Context, ended func(reason error)) {
 	reason := context.Cause(l.ctx)
 	ended(reason)
 	l.removeErr = l.held.free(detached, reason)
+	if l.removeErr == nil && errors.Is(reason, coord.ErrSessionInDoubt) {
+		branch.Reached(detached, "a lost lease frees its nodes")
+	}
 }
 
 // awaitDerived waits, for a lease that has ended, until the contexts derived from

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 var errLeft = errors.New("the member has left")
@@ -159,6 +160,7 @@ func (m *Membership) register(ctx context.Context, data []byte, overwrite bool) 
 			case err != nil:
 				err = m.create(ctx, s, data)
 			case !ours:
+				branch.Reached(ctx, "a member waits for its id")
 				err = awaitVacancy(ctx, m.path, stat, watch)
 			case overwrite && !bytes.Equal(found, data):
 				_, err = s.Multi(ctx, setAt(m.path, data, stat.Version)...)
@@ -168,12 +170,17 @@ func (m *Membership) register(ctx context.Context, data []byte, overwrite bool) 
 			}
 			if err != nil && !replyLost(ctx, err) {
 				return nil, err
+			} else if err != nil {
+				branch.Reached(ctx, "a member's lost write is looked into")
 			}
 		}
 	})
 }
 
 func (m *Membership) create(ctx context.Context, s coord.Session, data []byte) error {
+	if m.session != nil && m.session.ID() != s.ID() {
+		branch.Reached(ctx, "a member registers in a new session")
+	}
 	_, err := s.Create(ctx, m.path, data, coord.Ephemeral)
 	switch {
 	case err == nil || errors.Is(err, coord.ErrUnknownOutcome):
@@ -223,6 +230,7 @@ func (m *Membership) withdraw(ctx context.Context) error {
 		if !replyLost(ctx, err) && s.Err() == nil {
 			return ignore(err, coord.ErrNoNode)
 		}
+		branch.Reached(ctx, "a lost leave is looked into")
 	}
 	return nil
 }

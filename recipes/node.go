@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // persistent is the mode of an ordinary node.
@@ -50,6 +51,7 @@ func makeDir(ctx context.Context, t coord.Tree, dir string, mode coord.Mode) err
 		_, err := t.Create(ctx, dir, []byte{}, mode)
 		switch {
 		case replyLost(ctx, err):
+			branch.Reached(ctx, "a parent is created again")
 		case errors.Is(err, coord.ErrNoNode):
 			if err := makeDir(ctx, t, parentOf(dir), mode); err != nil {
 				return err
@@ -112,6 +114,7 @@ func (n *ownNode) create(ctx context.Context, data []byte) ([]string, coord.Stat
 			if names, stat, err := n.find(ctx); err != nil || n.name != "" {
 				return names, stat, err
 			}
+			branch.Reached(ctx, "a lost create is sent again")
 		case errors.Is(made.Err, coord.ErrNoNode):
 			if err := makeDir(ctx, n.session, n.dir, coord.Container); err != nil {
 				return nil, coord.Stat{}, err
@@ -134,6 +137,7 @@ func (n *ownNode) createBeside(ctx context.Context, other *ownNode, data []byte)
 			n.name = name
 		case errors.Is(err, coord.ErrUnknownOutcome):
 			n.unsure = true
+			branch.Reached(ctx, "a lost downgrade is looked for")
 			_, _, err = n.find(ctx)
 		}
 		if err != nil {
@@ -153,6 +157,7 @@ func (n *ownNode) find(ctx context.Context) ([]string, coord.Stat, error) {
 	n.unsure = false
 	for _, name := range names {
 		if strings.HasPrefix(name, n.prefix) {
+			branch.Reached(ctx, "a lost create is found")
 			n.name = name
 		}
 	}
@@ -173,6 +178,7 @@ func (n *ownNode) watch(ctx context.Context) error {
 // context that does not end: see cleanUp.
 func (n *ownNode) free(ctx context.Context, _ error) error {
 	if n.unsure {
+		branch.Reached(ctx, "a cancelled create is looked for")
 		if _, _, err := n.find(ctx); err != nil {
 			return err
 		}
@@ -188,6 +194,7 @@ func (n *ownNode) free(ctx context.Context, _ error) error {
 func deleteOwn(ctx context.Context, s coord.Session, path string) error {
 	err := s.Delete(ctx, path, coord.AnyVersion)
 	for replyLost(ctx, err) {
+		branch.Reached(ctx, "a lost delete is sent again")
 		err = ignore(s.Delete(ctx, path, coord.AnyVersion), coord.ErrNoNode)
 	}
 	return err

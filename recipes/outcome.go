@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // ErrMalformed means that a node holds data that the recipe cannot decode. The
@@ -50,6 +51,7 @@ func onSession[T any](ctx context.Context, c coord.Coordinator, attempt func(coo
 		if !errors.Is(err, coord.ErrSessionExpired) || s.Err() == nil {
 			return v, err
 		}
+		branch.Reached(ctx, "a call goes on in a new session")
 	}
 }
 
@@ -89,6 +91,7 @@ func readFresh(ctx context.Context, t coord.Tree, read coord.Op) coord.Result {
 		case !replyLost(ctx, err):
 			return coord.Result{Err: withoutDoubt(ctx, err)}
 		}
+		branch.Reached(ctx, "a fresh read starts over")
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // run is every recipe's Run: see [Election.Run].
@@ -16,6 +18,7 @@ func run(ctx context.Context, acquire func(context.Context) (*Lease, error), wor
 		if lost, err := serve(ctx, lease, work); !lost {
 			return err
 		}
+		branch.Reached(ctx, "Run starts over after a loss")
 	}
 }
 

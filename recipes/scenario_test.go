@@ -31,6 +31,8 @@ func TestPartitionerProperty(t *testing.T)    { checkProperty(t, "Partitioner") 
 func TestJobsProperty(t *testing.T)           { checkProperty(t, "Jobs") }
 func TestDiscoveryProperty(t *testing.T)      { checkProperty(t, "Discovery") }
 func TestGuardsProperty(t *testing.T)         { checkProperty(t, "Guards") }
+func TestRunProperty(t *testing.T)            { checkProperty(t, "Run") }
+func TestBacklogProperty(t *testing.T)        { checkProperty(t, "Backlog") }
 
 func TestExploreMutex(t *testing.T)          { recipetest.Of("Mutex").Explore(t) }
 func TestExploreRWMutex(t *testing.T)        { recipetest.Of("RWMutex").Explore(t) }
@@ -51,3 +53,5 @@ func TestExplorePartitioner(t *testing.T)    { recipetest.Of("Partitioner").Expl
 func TestExploreJobs(t *testing.T)           { recipetest.Of("Jobs").Explore(t) }
 func TestExploreDiscovery(t *testing.T)      { recipetest.Of("Discovery").Explore(t) }
 func TestExploreGuards(t *testing.T)         { recipetest.Of("Guards").Explore(t) }
+func TestExploreRun(t *testing.T)            { recipetest.Of("Run").Explore(t) }
+func TestExploreBacklog(t *testing.T)        { recipetest.Of("Backlog").Explore(t) }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // A shardMember is one stay in a [Partitioner], for as long as place lasts.
@@ -84,7 +85,11 @@ func (m *shardMember) step(ctx context.Context) error {
 	}
 	if next := current.balanced(members); !next.equal(current) {
 		_, err := NewValue(m.client, m.planPath()).CompareAndSet(ctx, value.Stat.Mzxid, next.encode())
-		return ignore(err, coord.ErrUnknownOutcome) // The next read tells.
+		if errors.Is(err, coord.ErrUnknownOutcome) {
+			branch.Reached(ctx, "a plan's write stays in doubt")
+			return nil // The next read tells.
+		}
+		return err
 	}
 	m.keepTo(ctx, current[baseOf(node)])
 	awaitAny(value.Watch, list.Watch, nil)

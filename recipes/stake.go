@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 var (
@@ -39,6 +40,7 @@ func (v *survey) claim(ctx context.Context, item string) (*Claim, error) {
 		return c, nil
 	}
 	if t.standing {
+		branch.Reached(ctx, "a failed take gives its item back")
 		_ = cleanUp(ctx, c.giveBack) // If this fails, the nodes go with their session.
 	}
 	return nil, err
@@ -61,7 +63,10 @@ func (c *Claim) stake(ctx context.Context, conditions []coord.Op) error {
 			t.standing = false
 		}
 		switch exists, absent := errors.Is(err, coord.ErrNodeExists), errors.Is(err, coord.ErrNoNode); {
-		case err == nil || (at == 0 && exists):
+		case at == 0 && exists:
+			branch.Reached(ctx, "a lost claim is found")
+			fallthrough
+		case err == nil:
 			t.standing = true
 			return nil
 		case errors.Is(err, coord.ErrUnknownOutcome):
@@ -72,10 +77,13 @@ func (c *Claim) stake(ctx context.Context, conditions []coord.Op) error {
 		case at >= len(ops)-len(guards):
 			return c.queue.guards.explain(&riderError{0, err})
 		case at == 1 && absent:
+			branch.Reached(ctx, "a listed item is gone")
 			return errItemGone
 		case exists:
+			branch.Reached(ctx, "a listed item is taken")
 			return errItemTaken
 		case absent || errors.Is(err, coord.ErrBadVersion):
+			branch.Reached(ctx, "a claim is outdated")
 			return errOutdated
 		default:
 			return err
@@ -125,6 +133,7 @@ func (c *Claim) deliver(ctx context.Context, w *wait) error {
 		return nil
 	})
 	if len(answer) == 0 {
+		branch.Reached(ctx, "a take gives up on counting its delivery")
 		return ctx.Err() // No item is handed out uncounted.
 	}
 	switch err := <-answer; {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // A ticket is an ephemeral node, dir/_c_<id>-<marker>, that is good for one
@@ -71,6 +72,7 @@ func (t *ticket) issue(ctx context.Context, parents coord.Mode, reads ...coord.O
 		t.standing = t.standing || err == nil || errors.Is(err, coord.ErrUnknownOutcome)
 		switch {
 		case replyLost(ctx, err):
+			branch.Reached(ctx, "a ticket is issued again")
 		case errors.Is(err, coord.ErrNoNode):
 			if err := makeDir(ctx, t.session, parentOf(t.path), parents); err != nil {
 				return nil, err
@@ -89,7 +91,10 @@ func (t *ticket) redeem(ctx context.Context, ops ...coord.Op) error {
 		results, err := t.session.Multi(ctx, ops...)
 		used := refusedAt(results) == 0 && errors.Is(err, coord.ErrNoNode)
 		switch {
-		case err == nil || (used && t.doubt != nil):
+		case used && t.doubt != nil:
+			branch.Reached(ctx, "a ticket shows that a lost write applied")
+			fallthrough
+		case err == nil:
 			t.standing, t.doubt = false, nil
 			return nil
 		case used:
@@ -104,6 +109,7 @@ func (t *ticket) redeem(ctx context.Context, ops ...coord.Op) error {
 		case errors.Is(err, coord.ErrUnknownOutcome):
 			t.doubt = err // If ctx has ended, the next try says so.
 		case t.doubt != nil:
+			branch.Reached(ctx, "a write stays in doubt")
 			t.doubt = unknownBecause(err)
 			return t.doubt
 		default:
@@ -146,6 +152,7 @@ func uncover(err error) error {
 func (t *ticket) lendTo(ctx context.Context, attempt func(*ticket) error) error {
 	defer func() {
 		if t.standing {
+			branch.Reached(ctx, "an unused ticket is deleted")
 			// If this fails, the node goes with its session.
 			_ = cleanUp(ctx, func(ctx context.Context) error { return deleteOwn(ctx, t.session, t.path) })
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // CreateAll is Tree.Create that first makes any missing parents. They are
@@ -65,6 +66,8 @@ func deleteTrees(ctx context.Context, t coord.Tree, deletes []coord.Op) error {
 				}
 			case !replyLost(ctx, r.Err) && !errors.Is(r.Err, coord.ErrAborted):
 				return r.Err
+			default:
+				branch.Reached(ctx, "DeleteAll repeats a lost delete")
 			}
 			again = append(again, deletes[i])
 		}

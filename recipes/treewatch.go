@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 const (
@@ -59,6 +60,7 @@ func (t *treeWatch) wait(ctx context.Context, s coord.Session) error {
 		return errGrown // It asks for another, which says why if there is none.
 	}
 	if t.missed {
+		branch.Reached(ctx, "a large mirror reads everything again")
 		t.missed, m.later = false, nil
 		m.reread(m.root)
 	}

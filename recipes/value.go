@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // A Value is a shared byte string. Its reads and writes are linearizable, and
@@ -119,6 +120,7 @@ func (v *Value) change(ctx context.Context, next func(Snapshot) ([]byte, bool)) 
 			if !errors.Is(err, coord.ErrBadVersion) {
 				return err
 			}
+			branch.Reached(ctx, "an update meets a rival")
 			backOff(ctx, jitter, conflicts)
 			data, stat, err = t.session.Get(ctx, v.path)
 		}

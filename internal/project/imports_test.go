@@ -51,6 +51,7 @@ var mayImport = map[string][]string{
 	"internal/connectstring": {"coord"},
 	"internal/offsets":       {"coord"},
 	"internal/renewal":       {"coord"},
+	"internal/branch":        {},
 	"internal/fifo":          {},
 	"internal/measure":       {"testing"},
 	"internal/soak":          {"coord", "coord/fault", "coord/coordtest", "recipes", "github.com/stretchr/testify/require", "testing"},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -28,14 +29,22 @@ var plantedBugs = []struct {
 	{"an observer misses updates", "Discovery", watchesOnlyDeletion, "a", "the observed list"},
 	{"a due item is deleted and then put", "Jobs", splitting(delayedDeletion), "abc", "what has ended"},
 	{"an ack's own writes go first", "Jobs", splitting(doneRecord), "abc", "already exists|what has ended"},
-	{"a write goes without its guard", "Guards", dropsGuards, "abc", "fenced lock"},
+	{"a member misses a leave", "Partitioner", missesMembers, "abc", "the loads are"},
+	{"a delivery is not counted", "Jobs", without(deliveryCount), "abc", "counted twice"},
+	{"an item is dropped, not set aside", "Jobs", without(deadLetter), "abc", "what has ended"},
+	{"TryTake trusts a lagging server", "Backlog", trustsItsServer, "b", "TryTake found nothing"},
+	{"Len leaves out what is not due", "Backlog", editing(coord.OpChildren, "/delayed", func(r *coord.Result) { r.Children = nil }), "b", "the length is"},
+	{"Run does not wait for the lock", "Run", skipsLock, "abc", "was granted while|lock|the first contender"},
+	{"a contender has no time", "Run", editing(coord.OpGet, lockPath, func(r *coord.Result) { r.Stat.Ctime = time.Time{} }), "abc", "the first contender"},
+	{"a restart keeps its incarnation", "Group", editing(coord.OpGet, "/visitor", func(r *coord.Result) { r.Stat.Czxid = 1 }), "a", "the incarnation of"},
+	{"a write goes without its guard", "Guards", without(lockGuard), "abc", "fenced lock"},
 }
 
 func TestSearchFindsPlantedBugs(t *testing.T) {
 	kinds := slices.DeleteFunc(fault.Kinds(), func(k fault.Kind) bool { return k == fault.KindExpire })
 	for _, bug := range plantedBugs {
 		t.Run(bug.name, func(t *testing.T) {
-			found := simtest.Find(t, simulated(planted(Of(bug.recipe).play, bug.plant, bug.on), true), simtest.WithFaults(kinds...))
+			found := simtest.Find(t, simulated(planted(Of(bug.recipe).play, bug.plant, bug.on), true), simtest.WithFaults(kinds...), simtest.WithRuns(30_000))
 			require.NotNil(t, found.Failure, found)
 			t.Log("found in", found.Runs, "runs")
 			require.Regexp(t, bug.report, found.Failure.Check+"\n"+found.Failure.Message)
@@ -113,10 +122,48 @@ func delayedDeletion(op coord.Op) bool {
 
 func doneRecord(op coord.Op) bool { return strings.HasPrefix(op.Path, donePath) }
 
-func dropsGuards(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-	ops = slices.Clone(ops)
-	ops[0].Ops = slices.DeleteFunc(slices.Clone(ops[0].Ops), func(op coord.Op) bool { return strings.HasPrefix(op.Path, lockPath) })
+func lockGuard(op coord.Op) bool { return strings.HasPrefix(op.Path, lockPath) }
+
+func deliveryCount(op coord.Op) bool {
+	return op.Kind == coord.OpSet && strings.Contains(op.Path, "-item-")
+}
+
+func deadLetter(op coord.Op) bool { return strings.Contains(op.Path, "/dead/") }
+
+// without drops the parts of a transaction that match.
+func without(matches func(coord.Op) bool) coord.Interceptor {
+	return func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		ops = slices.Clone(ops)
+		ops[0].Ops = slices.DeleteFunc(slices.Clone(ops[0].Ops), matches)
+		return next(ctx, ops...)
+	}
+}
+
+// editing changes the results of one kind of request, whose path contains part.
+func editing(kind coord.OpKind, part string, edit func(*coord.Result)) coord.Interceptor {
+	return func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		results := next(ctx, ops...)
+		for i, op := range ops {
+			if op.Kind == kind && strings.Contains(op.Path, part) && results[i].Err == nil {
+				edit(&results[i])
+			}
+		}
+		return results
+	}
+}
+
+var missesMembers = editing(coord.OpChildren, "/members", func(r *coord.Result) { r.Watch = nil })
+
+// trustsItsServer leaves out the empty transaction that makes a read fresh.
+func trustsItsServer(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+	if len(ops) == 2 && ops[0].Kind == coord.OpMulti && ops[1].Kind == coord.OpExists {
+		return append([]coord.Result{{}}, next(ctx, ops[1])...)
+	}
 	return next(ctx, ops...)
+}
+
+func skipsLock(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+	return seeingOnlyItself(lockPath+"/", ops, next(ctx, ops...))
 }
 
 // splitting sends the second part of a transaction ahead of the rest, if it matches.

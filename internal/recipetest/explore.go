@@ -9,6 +9,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/branch"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
@@ -35,9 +36,25 @@ func exploreWith(t *testing.T, play scenario, kinds []fault.Kind) {
 	simtest.Explore(t, simulated(play, !slices.Contains(kinds, fault.KindExpire)), simtest.WithFaults(kinds...), simtest.WithRuns(exploredRuns))
 }
 
+// expect fails a search that never reaches one of the branches. It returns what
+// makes a context report them.
+func expect(s *simtest.Sim, branches []string) func(context.Context) context.Context {
+	for _, name := range branches {
+		s.Sometimes(name, false)
+	}
+	return func(ctx context.Context) context.Context {
+		return branch.WithObserver(ctx, func(name string) {
+			if slices.Contains(branches, name) {
+				s.Sometimes(name, true)
+			}
+		})
+	}
+}
+
 // simulated puts a scenario on the model checker's stage.
-func simulated(play scenario, foreseeable bool) simtest.Scenario {
+func simulated(play scenario, foreseeable bool, branches ...string) simtest.Scenario {
 	return func(s *simtest.Sim) {
+		observed := expect(s, branches)
 		timeout := coord.WithSessionTimeout(sessionTimeout)
 		clients := map[string]coord.Coordinator{}
 		client := func(name string) coord.Coordinator {
@@ -47,7 +64,7 @@ func simulated(play scenario, foreseeable bool) simtest.Scenario {
 			return clients[name]
 		}
 		perform := func(ctx context.Context, c coord.Coordinator, r role) {
-			if err := r(ctx, c); err != nil {
+			if err := r(observed(ctx), c); err != nil {
 				s.Errorf("%v", err)
 			}
 		}
@@ -64,7 +81,7 @@ func simulated(play scenario, foreseeable bool) simtest.Scenario {
 			risk: func(name string, r role) {
 				s.Process(name, func(ctx context.Context, c coord.Coordinator) { perform(ctx, c, r) }, timeout)
 			},
-			spawn: func(f func(context.Context)) { go f(s.Context()) },
+			spawn: func(f func(context.Context)) { go f(observed(s.Context())) },
 			finish: func() (context.Context, coord.Coordinator) {
 				s.Wait()
 				return s.Context(), client("admin")

@@ -3,7 +3,6 @@ package recipetest
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -223,40 +222,5 @@ func downgradeScenario(st *stage) linearizability.History {
 	ctx, admin := st.finish()
 	last := turn{hold: history.Lock("admin"), acquire: recipes.NewRWMutex(admin, lockPath).Lock}
 	require.NoError(st, last.take(ctx, admin, step{}, leases, 1))
-	return history
-}
-
-// multiMutexScenario has callers who name overlapping sets in any order. Its
-// history is that of the lock which most of them share.
-func multiMutexScenario(st *stage) linearizability.History {
-	history, leases := linearizability.NewMutex(), &register{st: st}
-	sets := [][]string{{"/app/x", "/app/y"}, {"/app/y", "/app/x"}, {"/app/z", "/app/y"}, {"/app/x", "/app/z"}}
-	take := func(ctx context.Context, c coord.Coordinator, client string, s step) error {
-		paths := sets[s.kind]
-		m := recipes.NewMultiMutex(c, paths)
-		acquire := []acquireFunc{m.Lock, m.Lock, m.TryLock}[s.arg]
-		hold := linearizability.NewMutex().Lock(client)
-		if slices.Contains(paths, "/app/y") {
-			hold = history.Lock(client)
-		}
-		lease, err := acquire(ctx)
-		if err != nil {
-			hold.Failed(err)
-			return except(err, recipes.ErrLocked)
-		}
-		hold.Granted(lease.Token())
-		for _, path := range paths {
-			if err := leases.admit(tenure{ctx: lease.Context(), of: path}, 1); err != nil {
-				return err
-			}
-		}
-		useGuard(ctx, c, hold.Use(), lease.Guards()...)
-		return except(hold.Release().End(lease.Release(ctx)), recipes.ErrLeaseLost)
-	}
-	st.cast(func(client, _ string) role {
-		return play(st.script(len(sets)), func(ctx context.Context, c coord.Coordinator, _ int, s step) error { return take(ctx, c, client, s) })
-	})
-	ctx, admin := st.finish()
-	require.NoError(st, take(ctx, admin, "admin", step{}))
 	return history
 }

@@ -53,8 +53,8 @@ func (b *shardBook) member(ctx context.Context, c coord.Coordinator, path, id st
 	})
 }
 
-// shared fails unless the two stayers share the shards evenly, as listed says.
-func (b *shardBook) shared(want []string, listed []recipes.Shard) error {
+// shared fails unless one or two members share the shards evenly, as listed says.
+func (b *shardBook) shared(want []string, listed []recipes.Shard, members int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	owners, loads := map[string]string{}, map[string]int{}
@@ -62,7 +62,7 @@ func (b *shardBook) shared(want []string, listed []recipes.Shard) error {
 		owners[shard.Name] = shard.Owner.ID
 		loads[shard.Owner.ID]++
 	}
-	if a, z := loads["stayer"], loads["last"]; a+z != len(want) || max(a-z, z-a) > 1 {
+	if a, z := loads["stayer"], loads["last"]; a+z != len(want) || min(a, z) != (members-1)*len(want)/2 {
 		return fmt.Errorf("the loads are %v", loads)
 	}
 	return errors.Join(same("the set", slices.Sorted(maps.Keys(owners)), want), same("what is worked on", b.working, owners))
@@ -101,15 +101,19 @@ func partitionerScenario(st *stage) linearizability.History {
 	ctx, admin := st.finish()
 	_, stopLast := st.alongside(func(ctx context.Context, _ coord.Coordinator) error { return book.member(ctx, admin, path, "last") })
 	p := recipes.NewPartitioner(admin, path)
-	st.converges(ctx, func() error {
-		if err := p.SetShards(ctx, want); err != nil { // A session in its last moments may set another.
-			return err
-		}
-		listed, err := p.Shards(ctx)
-		return errors.Join(err, book.shared(want, listed), same("the observed shards", timeless(seen()), timeless(&listed)))
-	})
-	require.NoError(st, stopObserver())
+	sharedBy := func(members int) {
+		st.converges(ctx, func() error {
+			if err := p.SetShards(ctx, want); err != nil { // A session in its last moments may set another.
+				return err
+			}
+			listed, err := p.Shards(ctx)
+			return errors.Join(err, book.shared(want, listed, members), same("the observed shards", timeless(seen()), timeless(&listed)))
+		})
+	}
+	sharedBy(2)
 	require.NoError(st, stopLast())
+	sharedBy(1) // Unlike a joiner, one who leaves does not write the plan.
+	require.NoError(st, stopObserver())
 	require.NoError(st, stopStayer())
 	return book.history
 }

@@ -35,6 +35,8 @@ var scenarios = []Scenario{
 	{"Jobs", jobsScenario, false},
 	{"Discovery", discoveryScenario, false},
 	{"Guards", guardScenario, false},
+	{"Run", runScenario, true},
+	{"Backlog", backlogScenario, false},
 }
 
 // Of returns the scenario of the named recipe, and panics if there is none.

@@ -108,11 +108,13 @@ func observe[T any](st *stage, observer func(context.Context) iter.Seq2[T, error
 	var seen atomic.Pointer[T]
 	_, stop = st.alongside(func(ctx context.Context, _ coord.Coordinator) error {
 		for value, err := range observer(ctx) {
-			for i := 0; i < len(checks) && err == nil; i++ {
-				err = checks[i](value)
-			}
 			if err != nil {
 				return err
+			}
+			for _, check := range checks {
+				if err := check(value); err != nil {
+					st.Errorf("%v", err)
+				}
 			}
 			seen.Store(&value)
 		}

@@ -83,9 +83,27 @@ func queueScenario(st *stage) linearizability.History {
 	return history
 }
 
+// incarnationsRise returns a check for groupScenario's observer. A visitor's data
+// names whoever joined, and so shows a restart.
+func incarnationsRise() func([]recipes.Member) error {
+	last := map[string]recipes.Member{}
+	joiner := func(m recipes.Member) string { return strings.TrimSuffix(string(m.Data), " again") }
+	return func(members []recipes.Member) error {
+		for _, now := range members {
+			was := last[now.ID]
+			restarted := now.ID != "stayer" && joiner(now) != joiner(was)
+			if now.Incarnation < was.Incarnation || (restarted && now.Incarnation == was.Incarnation) {
+				return fmt.Errorf("the incarnation of %s has gone from %d to %d", now.ID, was.Incarnation, now.Incarnation)
+			}
+			last[now.ID] = now
+		}
+		return nil
+	}
+}
+
 func groupScenario(st *stage) linearizability.History {
 	const path = "/app/workers"
-	seen, stop := observe(st, recipes.NewGroup(st.client("a"), path).Observe)
+	seen, stop := observe(st, recipes.NewGroup(st.client("a"), path).Observe, incarnationsRise())
 	// One member stays to the end, and must be there with its last data.
 	var stayer *recipes.Membership
 	updates := st.choose("updates", 3)

@@ -28,7 +28,7 @@ func (s *Story) Faulted(f fault.Fault, text string) {
 	}
 	s.trackFault(f, text)
 	if f.Kind == fault.KindHeal {
-		s.Add(Step, "heal", text)
+		s.Add(Step, healer, text)
 		return
 	}
 	s.Add(Fault, "FAULT", text)

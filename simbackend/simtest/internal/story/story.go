@@ -21,6 +21,9 @@ const (
 	Call        // never shown, but the first sign that two plays differ
 )
 
+// healer is who ends faults, in a timeline.
+const healer = "heal"
+
 // A Line is one thing that happened.
 type Line struct {
 	Kind      Kind

@@ -51,7 +51,8 @@ func Short(lines []Line) (told []string) {
 	for after := 10; after >= 2; after -= 2 {
 		keep := make([]bool, len(lines))
 		for i, l := range lines {
-			keep[i] = keep[i] || i >= len(lines)-tail
+			// A healing cuts faults short of what their own lines say.
+			keep[i] = keep[i] || i >= len(lines)-tail || l.Who == healer
 			for j := max(i-after/2, 0); l.Kind == Fault && j < min(i+after+1, len(lines)); j++ {
 				keep[j] = true
 			}

@@ -23,7 +23,6 @@ import (
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/simbackend"
-	"github.com/paddock/paddock/zkbackend"
 )
 
 const simulator = "sim://"
@@ -53,7 +52,7 @@ func run(ctx context.Context, s settings, w io.Writer) error {
 	if s.backend == simulator {
 		return tour(ctx, s, out)
 	}
-	c, err := coord.Open(ctx, s.backend, zkbackend.Scheme, simbackend.Scheme, coord.WithSessionTimeout(s.timeout))
+	c, err := program.Open(ctx, s.backend, coord.WithSessionTimeout(s.timeout))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 func main() {
-	backend := flag.String("backend", "sim://", "`URL` of the ensemble: zk://host:port or sim://")
+	backend := program.Backend("sim://")
 	path := flag.String("path", "/hello", "the node to create")
 	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *path, os.Stdout) })
 }

@@ -23,8 +23,6 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
-	"github.com/paddock/paddock/simbackend"
-	"github.com/paddock/paddock/zkbackend"
 )
 
 // campaign is all there is to a candidate, on any backend. It resigns when ctx ends.
@@ -68,7 +66,7 @@ func (cfg config) run(ctx context.Context) error {
 	case cfg.id == "":
 		cfg.id = fmt.Sprintf("pid-%d", os.Getpid())
 	}
-	c, err := coord.Open(ctx, cfg.backend, zkbackend.Scheme, simbackend.Scheme, coord.WithSessionTimeout(cfg.sessionTimeout))
+	c, err := program.Open(ctx, cfg.backend, coord.WithSessionTimeout(cfg.sessionTimeout))
 	if err != nil {
 		return err
 	}

@@ -18,8 +18,6 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/examples/internal/program"
-	"github.com/paddock/paddock/simbackend"
-	"github.com/paddock/paddock/zkbackend"
 )
 
 const (
@@ -33,7 +31,7 @@ const (
 var windows = []int{1, 2, 5, 10, 20, 100}
 
 func main() {
-	backend := flag.String("backend", simulator, "`URL` of the ensemble: zk://host:port or sim://")
+	backend := program.Backend(simulator)
 	nodes := flag.Int("nodes", 300, "how many nodes to update")
 	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *nodes, os.Stdout) })
 }
@@ -58,7 +56,7 @@ func run(ctx context.Context, backend string, nodes int, out io.Writer) error {
 
 // update creates nodes, and times one batch that sets them all.
 func update(ctx context.Context, backend string, nodes, window int) (time.Duration, error) {
-	c, err := coord.Open(ctx, backend, zkbackend.Scheme, simbackend.Scheme, coord.WithMaxInFlight(window))
+	c, err := program.Open(ctx, backend, coord.WithMaxInFlight(window))
 	if err != nil {
 		return 0, err
 	}

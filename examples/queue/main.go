@@ -21,12 +21,10 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
-	"github.com/paddock/paddock/simbackend"
-	"github.com/paddock/paddock/zkbackend"
 )
 
 func main() {
-	backend := flag.String("backend", "sim://", "`URL` of the ensemble: zk://host:port or sim://")
+	backend := program.Backend("sim://")
 	path := flag.String("path", "/queue-example", "the node to work under")
 	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *path, os.Stdout) })
 }
@@ -40,7 +38,7 @@ func run(ctx context.Context, backend, path string, out io.Writer) (err error) {
 	if err := coord.ValidatePath(path); err != nil {
 		return fmt.Errorf("-path: %w", err)
 	}
-	c, err := coord.Open(ctx, backend, zkbackend.Scheme, simbackend.Scheme)
+	c, err := program.Open(ctx, backend)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ package main
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -19,17 +18,15 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/examples/internal/program"
-	"github.com/paddock/paddock/simbackend"
-	"github.com/paddock/paddock/zkbackend"
 )
 
 func main() {
-	backend := flag.String("backend", "sim://", "sim:// or zk://host:port")
+	backend := program.Backend("sim://")
 	program.Main(func(ctx context.Context) error { return run(ctx, *backend, os.Stdout) })
 }
 
 func run(ctx context.Context, backend string, out io.Writer) error {
-	c, err := coord.Open(ctx, backend, zkbackend.Scheme, simbackend.Scheme)
+	c, err := program.Open(ctx, backend)
 	if err != nil {
 		return err
 	}

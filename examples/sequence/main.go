@@ -15,15 +15,12 @@ import (
 	"io"
 	"os"
 
-	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
-	"github.com/paddock/paddock/simbackend"
-	"github.com/paddock/paddock/zkbackend"
 )
 
 func main() {
-	backend := flag.String("backend", "sim://", "`URL` of the ensemble: zk://host:port or sim://")
+	backend := program.Backend("sim://")
 	path := flag.String("path", "/ids", "the counter's node")
 	n := flag.Int("n", 10, "how many ids to print")
 	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *path, *n, os.Stdout) })
@@ -33,7 +30,7 @@ func run(ctx context.Context, backend, path string, n int, out io.Writer) error 
 	if n < 0 {
 		return fmt.Errorf("-n is %d, and must not be negative", n)
 	}
-	c, err := coord.Open(ctx, backend, zkbackend.Scheme, simbackend.Scheme)
+	c, err := program.Open(ctx, backend)
 	if err != nil {
 		return err
 	}

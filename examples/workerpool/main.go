@@ -15,15 +15,12 @@ import (
 	"os"
 	"strings"
 
-	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/examples/internal/program"
 	"github.com/paddock/paddock/recipes"
-	"github.com/paddock/paddock/simbackend"
-	"github.com/paddock/paddock/zkbackend"
 )
 
 func main() {
-	backend := flag.String("backend", "sim://", "`URL` of the ensemble: zk://host:port or sim://")
+	backend := program.Backend("sim://")
 	path := flag.String("path", "/workers", "the group's node")
 	workers := flag.Int("workers", 3, "how many workers join")
 	program.Main(func(ctx context.Context) error { return run(ctx, *backend, *path, *workers, os.Stdout) })
@@ -33,7 +30,7 @@ func run(ctx context.Context, backend, path string, workers int, out io.Writer) 
 	if workers < 2 || workers > 1000 {
 		return fmt.Errorf("-workers is %d, and must be from 2 to 1000", workers)
 	}
-	c, err := coord.Open(ctx, backend, zkbackend.Scheme, simbackend.Scheme)
+	c, err := program.Open(ctx, backend)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,10 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/simbackend"
+	"github.com/paddock/paddock/zkbackend"
 )
 
 // Main parses the flags, and calls run with a context that an interrupt ends.
@@ -29,4 +33,14 @@ func Main(run func(context.Context) error) {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		os.Exit(1)
 	}
+}
+
+// Backend defines the flag -backend, whose default is url.
+func Backend(url string) *string {
+	return flag.String("backend", url, "`URL` of the ensemble: zk://host:port or sim://")
+}
+
+// Open connects to ZooKeeper or to a simulator, as url says.
+func Open(ctx context.Context, url string, opts ...coord.Option) (coord.Coordinator, error) {
+	return coord.Open(ctx, url, append([]coord.Option{zkbackend.Scheme, simbackend.Scheme}, opts...)...)
 }

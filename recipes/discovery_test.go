@@ -76,6 +76,17 @@ func TestOneMalformedInstanceHidesNoOther(t *testing.T) {
 	}
 }
 
+func TestInstanceComesBackAsItWasGiven(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		given := recipes.Instance{
+			Service: "api", ID: "zürich 1", Address: "::1", TLSPort: 443, URISpec: "{scheme}://{}{a{address}/?x=1&y=}",
+			Payload: json.RawMessage(`{"url":"/?a=<b>&c","n":12345678901234567890}`), Registered: time.UnixMilli(1234),
+		}
+		w.register(w.admin, given)
+		require.Equal(t, []recipes.Instance{given}, w.instances())
+	})
+}
+
 func TestDiscoveryRefusesBadInput(t *testing.T) {
 	onSim(t, func(t *testing.T, w *world) {
 		d := recipes.NewDiscovery(w.admin, "/d")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"testing"
 	"time"
 
@@ -227,12 +228,31 @@ func TestHeartbeatLatchRefusesBadArguments(t *testing.T) {
 func TestCrowdedElectionLeavesItsNodesDataAlone(t *testing.T) {
 	onSim(t, func(t *testing.T, w *world) {
 		w.write("/used", "settings")
-		for path, want := range map[string]string{"/used": "^settings$", "/e": `^front\n(_c_[-0-9a-f]{36}-latch-\d{10}\n){8}$`} {
+		for path, want := range map[string]string{"/used": "^settings$", "/e": `^front\n(_c_[-0-9a-f]{36}-latch-\d{10}\n){4}$`} {
 			for i := range 33 {
 				w.enqueue(recipes.NewElection(w.admin, path, fmt.Sprint(i)).Campaign, path, i+1)
 			}
 			require.Regexp(t, want, string(w.dataAt(path)))
 			require.Equal(t, "0", pull(w, recipes.NewElection(w.admin, path, "").Observe)().ID)
 		}
+	})
+}
+
+// Curator's candidates do not store the front, so the one that is there stays out of date.
+func TestObserverFindsALeaderThatDoesNotStoreTheFront(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		w.write("/e", "front\n_c_gone-latch-0000000000\n")
+		var nodes []string
+		for i := range 60 {
+			node, err := w.admin.Create(w.ctx, "/e/latch-", fmt.Append(nil, i), coord.Ephemeral|coord.Sequential)
+			require.NoError(t, err)
+			nodes = append(nodes, node)
+		}
+		next := pull(w, recipes.NewElection(w.admin, "/e", "").Observe)
+		require.Equal(t, "0", next().ID)
+		for _, node := range slices.Backward(nodes[:20]) {
+			require.NoError(t, w.admin.Delete(w.ctx, node, coord.AnyVersion))
+		}
+		require.Equal(t, "20", next().ID)
 	})
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/branch"
 )
 
 // Nobody gets ahead of a candidate, so the leader is the first that is left of any
@@ -14,8 +16,14 @@ import (
 // has to list them all.
 const (
 	crowd       = 32
-	frontLength = 8
+	frontLength = 4
 	frontHeader = "front\n"
+	// publishGrace is how long an observer waits for a new leader to store the front.
+	publishGrace = 500*time.Millisecond + offBeat
+
+	// An observer reads so many candidates that are gone before it turns to the stored
+	// front, and before it lists them all.
+	leaderAndNext, triesPerListing = 2, 8
 )
 
 // publishFront only saves others work, so it gives up at the first difficulty. It
@@ -42,25 +50,21 @@ type lineFront struct {
 // watchLeader watches only the leader's node while there is one, so that other
 // candidates' coming and going wakes no observer.
 func (f *lineFront) watchLeader(ctx context.Context, s coord.Session) (Contender, <-chan coord.Event, error) {
-	for published := true; ; published = false {
-		leader, watch, err := f.firstLeft(ctx, s)
-		if watch != nil || err != nil {
-			return leader, watch, err
-		}
-		if published {
-			err = f.readPublished(ctx, s)
-		} else {
+	leader, watch, err := f.firstLeft(ctx, s, leaderAndNext)
+	if watch == nil && err == nil {
+		leader, watch, err = f.firstPublished(ctx, s)
+	}
+	for watch == nil && err == nil {
+		if leader, watch, err = f.firstLeft(ctx, s, triesPerListing); watch == nil && err == nil {
 			watch, err = f.list(ctx, s)
 		}
-		if watch != nil || err != nil {
-			return Contender{}, watch, err
-		}
 	}
+	return leader, watch, err
 }
 
-// firstLeft returns no watch if a listing would be quicker than to go on trying.
-func (f *lineFront) firstLeft(ctx context.Context, s coord.Session) (Contender, <-chan coord.Event, error) {
-	for tries := 0; tries < frontLength && len(f.places) > 0; tries++ {
+// firstLeft returns no watch if so many of the known candidates are all gone.
+func (f *lineFront) firstLeft(ctx context.Context, s coord.Session, tries int) (Contender, <-chan coord.Event, error) {
+	for range min(tries, len(f.places)) {
 		node := join(f.dir, f.places[0].name)
 		data, stat, watch, err := s.GetW(ctx, node)
 		if !errors.Is(err, coord.ErrNoNode) {
@@ -68,18 +72,30 @@ func (f *lineFront) firstLeft(ctx context.Context, s coord.Session) (Contender, 
 		}
 		f.places = f.places[1:]
 	}
-	f.places = nil
 	return Contender{}, nil, nil
 }
 
-func (f *lineFront) readPublished(ctx context.Context, s coord.Session) error {
-	data, stat, err := s.Get(ctx, f.dir)
-	if front, ok := strings.CutPrefix(string(data), frontHeader); ok && stat.NumChildren >= crowd {
-		if f.places = placesOf(strings.Fields(front)); strings.Contains(front, "/") {
-			f.places = nil
+// firstPublished is firstLeft for the stored front. If that is out of date, the new
+// leader is about to store another, which is cheaper than a listing by every observer.
+func (f *lineFront) firstPublished(ctx context.Context, s coord.Session) (Contender, <-chan coord.Event, error) {
+	watchCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	until := time.Now().Add(publishGrace)
+	for {
+		data, stat, changed, err := s.GetW(watchCtx, f.dir)
+		front, ok := strings.CutPrefix(string(data), frontHeader)
+		if !ok || stat.NumChildren < crowd || strings.Contains(front, "/") {
+			return Contender{}, nil, ignore(err, coord.ErrNoNode)
+		}
+		f.places = placesOf(strings.Fields(front))
+		if leader, watch, err := f.firstLeft(ctx, s, leaderAndNext); watch != nil || err != nil {
+			return leader, watch, err
+		}
+		branch.Reached(ctx, "an observer waits for a new front")
+		if _, fired := nextEvent(changed, until); !fired {
+			return Contender{}, nil, nil
 		}
 	}
-	return ignore(err, coord.ErrNoNode)
 }
 
 // list returns a watch only if there are no candidates.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 )
@@ -135,6 +136,42 @@ func TestHandOverCostsLittleWithAllCandidatesObserving(t *testing.T) {
 		t.Log(most, "bytes")
 		require.EqualValues(t, 11*candidates, seen.Load())
 		require.Less(t, most, 1_500_000)
+	})
+}
+
+func TestHandOverCostsLittleWhenThoseNextInLineHaveGoneToo(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		const candidates, doomed = 1000, 20
+		var (
+			m    meter
+			seen atomic.Int64
+		)
+		dying, e := w.client("a"), recipes.NewElection(m.on(w.client("b", wide)), "/e", "survivor")
+		start(w, recipes.NewElection(dying, "/e", "doomed").Campaign).must()
+		for range candidates {
+			go func() {
+				for leader := range e.Observe(w.ctx) {
+					if leader.ID == "survivor" {
+						seen.Add(1)
+					}
+				}
+			}()
+		}
+		stand := func(e *recipes.Election, n int) {
+			m.settle()
+			for range n {
+				start(w, e.Campaign)
+			}
+			m.settle()
+		}
+		stand(recipes.NewElection(dying, "/e", "doomed"), doomed)
+		stand(recipes.NewElection(m.on(w.client("next")), "/e", "survivor"), 1)
+		stand(e, candidates)
+		w.inject(fault.Delay("next", 30*time.Millisecond)) // The observers hear first.
+		_, bytes := m.during(func() { require.NoError(t, dying.Close()) })
+		t.Log(bytes, "bytes")
+		require.EqualValues(t, candidates, seen.Load())
+		require.Less(t, bytes, 2_000_000)
 	})
 }
 

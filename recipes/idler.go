@@ -19,8 +19,6 @@ const (
 	// within these bounds.
 	leastHeadStart = 100 * time.Millisecond
 	mostHeadStart  = 500 * time.Millisecond
-	// longestNap bounds how far a step of the wall clock can delay an item.
-	longestNap = time.Minute
 )
 
 // An idler is a consumer that has found nothing to take. So that one item does
@@ -164,30 +162,6 @@ func (i *idler) nextLook() (at time.Time) {
 		return at
 	}
 	return at.Add(time.Duration(bits.Len(uint(rank)))*i.headStart + time.Duration(rank+1)*offBeat)
-}
-
-// nextEvent waits for an event until a time, unless that is zero. An event that
-// is ready wins.
-func nextEvent(events <-chan coord.Event, until time.Time) (e coord.Event, fired bool) {
-	if until.IsZero() {
-		return <-events, true
-	}
-	for {
-		nap := time.Until(until)
-		select {
-		case e := <-events:
-			return e, true
-		default:
-			if nap <= 0 {
-				return e, false
-			}
-		}
-		select {
-		case e := <-events:
-			return e, true
-		case <-time.After(min(nap, longestNap)):
-		}
-	}
 }
 
 func (i *idler) leave(ctx context.Context) {

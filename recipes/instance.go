@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -21,8 +22,9 @@ type Instance struct {
 	Port, TLSPort int
 	// URISpec is Curator's template for a URI, such as "{scheme}://{address}:{port}".
 	URISpec string
-	// Payload is any JSON, or nil. For Curator to read an object as a class of its
-	// own, the object needs a field "@class" with that class's name.
+	// Payload is any JSON, or nil, and is stored without the spaces between its
+	// tokens. For Curator to read an object as a class of its own, the object needs
+	// a field "@class" with that class's name.
 	Payload json.RawMessage
 	// Disabled keeps the instance listed, but from being picked.
 	Disabled bool
@@ -80,11 +82,13 @@ func (i Instance) encode() ([]byte, error) {
 		c.URISpec = cmp.Or(c.URISpec, &uriSpec{})
 		c.URISpec.Parts = append(c.URISpec.Parts, uriPart{cmp.Or(m[1], m[0]), m[1] != ""})
 	}
-	data, err := json.Marshal(c)
-	if err != nil {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // A payload's text comes back as it was given.
+	if err := encoder.Encode(c); err != nil {
 		return nil, fmt.Errorf("%w: the payload is not JSON: %w", coord.ErrInvalid, err)
 	}
-	return data, nil
+	return bytes.TrimSpace(data.Bytes()), nil
 }
 
 // decodeInstance reports false for data that is no instance.

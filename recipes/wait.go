@@ -18,6 +18,9 @@ const (
 
 	// releaseGrace is longer because the answer of a Release or an Ack depends on it.
 	releaseGrace = time.Second + offBeat
+
+	// longestNap bounds how far a step of the wall clock can delay a wake-up.
+	longestNap = time.Minute
 )
 
 // cleanUp runs work with a context that does not end, and waits for it until
@@ -78,5 +81,29 @@ func awaitAny(a, b, c <-chan coord.Event) {
 	case <-a:
 	case <-b:
 	case <-c:
+	}
+}
+
+// nextEvent waits for an event until a time, unless that is zero. An event that
+// is ready wins.
+func nextEvent(events <-chan coord.Event, until time.Time) (e coord.Event, fired bool) {
+	if until.IsZero() {
+		return <-events, true
+	}
+	for {
+		nap := time.Until(until)
+		select {
+		case e := <-events:
+			return e, true
+		default:
+			if nap <= 0 {
+				return e, false
+			}
+		}
+		select {
+		case e := <-events:
+			return e, true
+		case <-time.After(min(nap, longestNap)):
+		}
 	}
 }

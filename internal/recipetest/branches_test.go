@@ -31,6 +31,7 @@ var recoveries = []struct {
 	}},
 	{"downgrades", "Downgrade", lostReply, 200, []string{"a lost downgrade is looked for"}},
 	{"lost leases", "Downgrade", []fault.Kind{fault.KindPartition}, 600, []string{"a lost lease frees its nodes"}},
+	{"observers", "Election", anyFault, 100, []string{"an observer waits for a new front"}},
 	{"shards", "Partitioner", anyFault, 250, []string{"Run starts over after a loss", "a plan's write stays in doubt"}},
 	{"tickets", "Counter", anyFault, 250, []string{
 		"a fresh read starts over", "a ticket is issued again", "a ticket shows that a lost write applied",

@@ -3,6 +3,7 @@ package recipetest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -141,6 +142,13 @@ func heartbeatLatchScenario(st *stage) linearizability.History {
 // electionScenario has candidates who Campaign and others who Run, and an observer.
 func electionScenario(st *stage) linearizability.History {
 	history, leases := linearizability.NewElection(), &register{st: st}
+	if st.choose("crowd", 3) == 2 { // Any children make a crowd, in which candidates store the front.
+		var bystanders []coord.Op
+		for i := range 32 {
+			bystanders = append(bystanders, coord.CreateOp(fmt.Sprint(lockPath, "/", i), nil))
+		}
+		st.prepare(lockPath, bystanders...)
+	}
 	seen, stop := observe(st, recipes.NewElection(st.client("a"), lockPath, "").Observe)
 	st.cast(func(client, _ string) role {
 		return play(st.script(3), func(ctx context.Context, c coord.Coordinator, _ int, s step) error {

@@ -3,19 +3,16 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/move"
 	"github.com/paddock/paddock/etcdbackend"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/zkbackend"
@@ -28,6 +25,7 @@ type app struct {
 	sessionTimeout time.Duration
 	timeout        time.Duration
 	json           bool
+	makesRoot      bool // the command creates a missing root
 }
 
 func newApp(root *cobra.Command) *app {
@@ -39,116 +37,13 @@ func newApp(root *cobra.Command) *app {
 	return a
 }
 
-// An access is the TLS settings and credentials for one backend, from flags or else variables.
-type access struct {
-	cmd    *cobra.Command
-	prefix string
-}
-
-var accessFlags = [][2]string{
-	{"tls-ca", "PEM `file` of the authorities to trust"},
-	{"tls-cert", "PEM `file` of the client's certificate"},
-	{"tls-key", "PEM `file` of its key"},
-	{"user", "`name` for ZooKeeper's digest scheme, or of an etcd user"},
-	{"password-file", "`file` with that user's password"},
-	{"sasl-user", "`name` for SASL DIGEST-MD5, on ZooKeeper"},
-	{"sasl-password-file", "`file` with that user's password"},
-}
-
-func (x access) declare() {
-	x.cmd.PersistentFlags().Bool(x.prefix+"tls", false, "connect over TLS, which the other TLS flags imply")
-	for _, f := range accessFlags {
-		x.cmd.PersistentFlags().String(x.prefix+f[0], "", f[1])
-	}
-}
-
-func (x access) variable(name string) string {
-	return "PADDOCK_" + strings.ToUpper(strings.ReplaceAll(x.prefix+name, "-", "_"))
-}
-
-func (x access) get(name string) string {
-	if f := x.cmd.PersistentFlags().Lookup(x.prefix + name); f != nil && f.Changed {
-		return f.Value.String()
-	}
-	return os.Getenv(x.variable(name))
-}
-
-func (x access) given() bool {
-	all := x.get("tls") + x.get("password") + x.get("sasl-password")
-	for _, f := range accessFlags {
-		all += x.get(f[0])
-	}
-	return all != ""
-}
-
-// byteOrderMark starts the files that some editors save.
-const byteOrderMark = "\ufeff"
-
-// login returns a user and its password, if there is one. kind is "" or "sasl-".
-func (x access) login(kind string) (user, password string, err error) {
-	user, password = x.get(kind+"user"), x.get(kind+"password")
-	if name := x.get(kind + "password-file"); name != "" {
-		data, err := readFile(name)
-		if err != nil {
-			return "", "", err
-		}
-		password = strings.TrimPrefix(string(data), byteOrderMark)
-	}
-	user, password = strings.TrimSpace(user), strings.TrimRight(password, "\r\n")
-	switch flag := "--" + x.prefix + kind; {
-	case user != "" && password == "":
-		err = fmt.Errorf("%suser needs a password, from %spassword-file or %s", flag, flag, x.variable(kind+"password"))
-	case user == "" && password != "":
-		err = fmt.Errorf("there is a password, but neither %suser nor %s", flag, x.variable(kind+"user"))
-	}
-	return user, password, err
-}
-
-func readFile(name string) ([]byte, error) {
-	f, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return readAll(f, name)
-}
-
-// readAll takes no more than a node can hold.
-func readAll(r io.Reader, name string) ([]byte, error) {
-	const most = 1 << 20
-	data, err := io.ReadAll(io.LimitReader(r, most+1))
-	if len(data) > most {
-		return nil, fmt.Errorf("%s is too large: the limit is 1 MiB", name)
-	}
-	return data, err
-}
-
-func (x access) tls() (*tls.Config, error) {
-	ca, cert, key := x.get("tls-ca"), x.get("tls-cert"), x.get("tls-key")
-	on, err := strconv.ParseBool(cmp.Or(x.get("tls"), "false"))
-	if err != nil {
-		return nil, fmt.Errorf("%s must be true or false", x.variable("tls"))
-	} else if !on && ca+cert+key == "" {
-		return nil, nil
-	}
-	config := &tls.Config{}
-	if ca != "" {
-		pem, err := readFile(ca)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", ca)
+func checkTimeouts(cmd *cobra.Command) error {
+	for _, name := range []string{"timeout", "session-timeout"} {
+		if d, err := cmd.Flags().GetDuration(name); err == nil && d < time.Millisecond {
+			return fmt.Errorf("--%s is %v, and must be at least 1ms", name, d)
 		}
 	}
-	if cert+key != "" {
-		pair, err := tls.LoadX509KeyPair(cmp.Or(cert, key), cmp.Or(key, cert)) // One file may hold both.
-		if err != nil {
-			return nil, fmt.Errorf("the client's certificate and key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
+	return nil
 }
 
 func (a *app) options(x access) ([]coord.Option, error) {
@@ -185,9 +80,60 @@ func (a *app) connect(ctx context.Context) (coord.Coordinator, error) {
 	if err != nil {
 		return nil, err
 	}
+	p, err := placeOf(url)
+	if err != nil && p.scheme != "sim" {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
-	return coord.Open(ctx, url, append(opts, zkbackend.Scheme, etcdbackend.Scheme, simbackend.Scheme)...)
+	if p.scheme == "zk" && p.root != "/" && !a.makesRoot {
+		if err := findRoot(ctx, p, opts); err != nil {
+			return nil, a.unconnected(err)
+		}
+	}
+	c, err := coord.Open(ctx, url, append(opts, zkbackend.Scheme, etcdbackend.Scheme, simbackend.Scheme)...)
+	return c, a.unconnected(err)
+}
+
+// findRoot looks from outside, since a client creates its own root, however that was mistyped.
+func findRoot(ctx context.Context, p place, opts []coord.Option) error {
+	c, err := zkbackend.Connect(ctx, strings.Join(p.servers, ","), opts...)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	found, _, err := c.Exists(ctx, p.root)
+	if err == nil && !found {
+		return fmt.Errorf("the URL's root, %s: %w", p.root, coord.ErrNoNode)
+	}
+	return ignore(err, coord.ErrNoAuth)
+}
+
+// flagNames turns the library's advice into the command's.
+var flagNames = strings.NewReplacer(
+	", and a path that needs @ with coord.WithNamespace", "",
+	"; pass a path that needs a comma or space with coord.WithNamespace", "",
+	"the options of package coord", "flags",
+	"WithSASL: ", "--sasl-user or PADDOCK_SASL_USER: ",
+	"coord.WithSASL", "--sasl-user",
+	"coord.WithDigestAuth", "--user and PADDOCK_PASSWORD",
+)
+
+func inFlags(err error) error {
+	if text := flagNames.Replace(err.Error()); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
+}
+
+// unconnected rewords the error of an attempt to connect, if there is one.
+func (a *app) unconnected(err error) error {
+	if err == nil {
+		return nil
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New(strings.Replace(err.Error(), context.DeadlineExceeded.Error(), fmt.Sprint("no session within ", a.timeout), 1))
+	}
+	return inFlags(err)
 }
 
 // whileOnline returns a context that ends once c has had no server for the timeout.
@@ -233,6 +179,11 @@ func (a *app) lasting(t task) func(*cobra.Command, []string) error {
 			return explain(ctx, err)
 		}
 		defer c.Close()
-		return explain(ctx, t(ctx, c, path))
+		if err = t(ctx, c, path); errors.Is(err, coord.ErrNoAuth) {
+			if closed, _ := move.Closed(ctx, c); closed {
+				err = fmt.Errorf("%w\nA move has closed this root: use its destination, or see paddock reopen --help", err)
+			}
+		}
+		return explain(ctx, err)
 	}
 }

@@ -43,6 +43,7 @@ func (a *app) set() *cobra.Command {
 		Example: "  paddock set /config/region eu\n  paddock set /config/routes - < routes.json\n  paddock set /config/offset -- -5",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			a.makesRoot = true
 			data := []byte(args[1])
 			if args[1] == "-" {
 				if data, err = readAll(os.Stdin, "standard input"); err != nil {
@@ -71,8 +72,6 @@ func (a *app) rm() *cobra.Command {
 		}
 		err := c.Delete(ctx, path, coord.AnyVersion)
 		switch {
-		case force && errors.Is(err, coord.ErrNoNode):
-			return nil
 		case !errors.Is(err, coord.ErrNotEmpty):
 			return err
 		case !recursive:
@@ -92,6 +91,13 @@ func (a *app) rm() *cobra.Command {
 			return all
 		}), path)
 	})
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := run(cmd, args); !force || !errors.Is(err, coord.ErrNoNode) { // The root may be missing too.
+			return err
+		}
+		return nil
+	}
 	return cmd
 }
 

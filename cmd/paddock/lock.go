@@ -49,10 +49,11 @@ They get SIGKILL before the lease ends, and if paddock is killed. The status is 
 	})
 	host, _ := os.Hostname()
 	cmd.Flags().StringVar(&l.id, "id", fmt.Sprintf("%s:%d", host, os.Getpid()), "the holder's name, as inspect shows it")
-	cmd.Flags().DurationVar(&l.wait, "wait", 0, "give up after waiting so long (default: never)")
+	cmd.Flags().DurationVar(&l.wait, "wait", 0, "give up after waiting so long; 0 is --try (default: never)")
 	cmd.Flags().BoolVar(&l.try, "try", false, "give up at once if another holds the lock")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		l.command = args[1:]
+		l.command, a.makesRoot = args[1:], true
+		l.try = l.try || cmd.Flags().Changed("wait") && l.wait <= 0
 		if _, err := exec.LookPath(l.command[0]); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 			return exit{guard.StatusNotFound, err}
 		} else if err != nil {
@@ -75,7 +76,7 @@ func (l *locker) acquire(ctx context.Context, c coord.Coordinator, path string) 
 	mutex := recipes.NewMutex(c, path, recipes.WithID(l.id))
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if l.wait != 0 {
+	if l.wait > 0 {
 		ctx, cancel = context.WithTimeout(ctx, l.wait)
 		defer cancel()
 	}

@@ -30,6 +30,7 @@ func TestLockPassesOnTokenStatusAndSignals(t *testing.T) {
 	p := s.start("lock", "/l", "--", "sh", "-c", `trap "exit 3" TERM; echo ready; sleep 100 & wait`)
 	p.await("ready")
 	s.fails(75, "held", "lock", "--try", "/l", "--", "true")
+	s.fails(75, "held", "lock", "--wait=0", "/l", "--", "true")
 	s.fails(75, "not granted", "lock", "--wait=50ms", "/l", "--", "true")
 	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
 	assert.Equal(t, 3, p.status())

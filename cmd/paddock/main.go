@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -37,7 +38,11 @@ func main() {
 	guard.Main()
 	started := false
 	root := newRoot()
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := checkTimeouts(cmd)
+		started = err == nil
+		return err
+	}
 	cmd, err := root.ExecuteContextC(context.Background())
 	if err == nil {
 		return
@@ -61,12 +66,26 @@ func newRoot() *cobra.Command {
 Passwords come from a file, or from PADDOCK_PASSWORD and PADDOCK_SASL_PASSWORD.
 The backend and each flag for TLS or credentials has a variable too: PADDOCK_TLS_CA for --tls-ca.`,
 		Example:       "  export PADDOCK_BACKEND=zk://zk1:2181,zk2:2181/app\n  paddock inspect /locks/report",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	a := newApp(root)
-	root.AddCommand(a.ls(), a.tree(), a.get(), a.set(), a.rm(), a.watch(), a.inspect(), a.lock(), a.move(), a.reopen(), a.raise())
+	// Without this, "paddock --json ls" would take ls for the flag's value.
+	_ = a.withJSON(root).Flags().MarkHidden("json")
+	for _, cmd := range []*cobra.Command{a.ls(), a.tree(), a.get(), a.set(), a.rm(), a.watch(), a.inspect(), a.lock()} {
+		cmd.ValidArgsFunction = a.completePath
+		root.AddCommand(cmd)
+	}
+	root.AddCommand(a.move(), a.reopen(), a.raise())
 	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "unknown"
 }
 
 // untilSignal returns a context that an interrupt ends, with the status that a shell would give.

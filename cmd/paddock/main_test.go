@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/zkwire"
@@ -62,7 +64,7 @@ type process struct {
 }
 
 func (s shell) with(env ...string) shell {
-	s.env = append(env, s.env...)
+	s.env = slices.Concat(s.env, env)
 	return s
 }
 
@@ -135,6 +137,7 @@ func TestEverydayCommands(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(s.ok("tree", "--json")), &nodes))
 	assert.Equal(t, "/a/c\u202e", nodes[4].Path)
 	watch.await(`/a/b/raw  \x1b[2J\xff\u009b\x00\n`)
+	assert.Regexp(t, `^/a/b\n:`, s.ok("__complete", "get", "/a/"))
 	s.fails(1, "-r deletes them", "rm", "/a")
 	s.ok("rm", "-r", "/a")
 	watch.await("deleted  /a ")
@@ -158,8 +161,28 @@ func TestErrorsNameTheirCause(t *testing.T) {
 	s.fails(2, "below 2^62", "raise-tokens", "9223372036854775807")
 	s.fails(2, "zk:// or etcd://", "move", "sim://", "sim://")
 	shell{T: t}.fails(2, "PADDOCK_BACKEND", "ls")
+	s.fails(2, "--timeout is 0s", "ls", "--timeout", "0")
+	s.fails(2, "credentials with --user and PADDOCK_PASSWORD\n", "ls", "-b", "zk://alice:secret@127.0.0.1:1")
+	s.fails(2, "zk:// or etcd://", "ls", "-b", "127.0.0.1:1")
 	s.stdin = strings.Repeat("x", 2<<20)
 	s.fails(1, "too large", "set", "/a", "-")
+}
+
+func TestReadingLeavesNoMistypedRoot(t *testing.T) {
+	s, e, _ := simulated(t)
+	s = s.with(s.env[0] + "/typo")
+	for _, command := range []string{"ls", "tree", "get", "inspect", "watch", "rm"} {
+		s.fails(1, "the URL's root, /app/typo", command, "/a")
+	}
+	s.ok("rm", "-f", "/a")
+	_, found := e.Node("/app/typo")
+	require.False(t, found)
+	s.ok("set", "/a", "x")
+	assert.JSONEq(t, `["a"]`, s.ok("--json", "ls"))
+	s.fails(2, "unknown flag", "--json", "rm", "/a")
+
+	require.NoError(t, e.Inject(t.Context(), fault.Refuse("paddock")))
+	s.fails(1, "no session within 200ms", "ls", "--timeout", "200ms")
 }
 
 func TestPasswordComesFromAFile(t *testing.T) {

@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,45 +15,16 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/move"
 	"github.com/paddock/paddock/etcdbackend"
-	"github.com/paddock/paddock/internal/connectstring"
 	"github.com/paddock/paddock/zkbackend"
 )
 
-const (
-	secondSide    = "\n\nTO uses the same TLS settings and credentials, unless a --to- flag or PADDOCK_TO_ variable is given."
-	offsetWarning = "paddock: tokens there are raised by an offset, which clients of Paddock's first release ignore: upgrade those before they fence by token"
-)
+const secondSide = "\n\nTO uses the same TLS settings and credentials, unless a --to- flag or PADDOCK_TO_ variable is given."
 
-// A place is a URL, taken apart.
-type place struct {
-	scheme, root, address string
-	servers               []string
-}
-
-var webScheme = regexp.MustCompile(`(?i)\bhttps?://`)
-
-func placeOf(url string) (p place, err error) {
-	p.scheme, p.address, _ = strings.Cut(strings.TrimSpace(url), "://")
-	switch p.scheme = strings.ToLower(p.scheme); p.scheme {
-	case "zk":
-		p.servers, p.root, err = connectstring.Syntax{Scheme: "zk", DefaultPort: "2181"}.Parse(p.address)
-		p.root = cmp.Or(p.root, "/")
-	case "etcd":
-		p.servers, p.root, err = connectstring.Syntax{Scheme: "etcd", DefaultPort: "2379"}.Parse(webScheme.ReplaceAllString(p.address, ""))
-		p.root = cmp.Or(p.root, "/paddock")
-	default:
-		err = errors.New("a URL must start with zk:// or etcd://")
+func warnOf(offset int64) {
+	if offset > 0 {
+		fmt.Fprintln(os.Stderr, "paddock: tokens there are raised by an offset, which clients of Paddock's first release ignore: upgrade those before they fence by token")
 	}
-	for i, server := range p.servers {
-		host, zone, _ := strings.Cut(server, "%") // An interface's name keeps its case.
-		p.servers[i] = strings.TrimSuffix(strings.ToLower(host)+"%"+zone, "%")
-	}
-	slices.Sort(p.servers)
-	return p, err
 }
-
-// String is the same however the URL was written.
-func (p place) String() string { return p.scheme + "://" + strings.Join(p.servers, ",") + p.root }
 
 func (a *app) openRoot(ctx context.Context, p place, opts []coord.Option) (move.Root, coord.Coordinator, error) {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
@@ -79,7 +48,7 @@ func (a *app) onRoots(cmd *cobra.Command, urls []string, o *move.Options, work f
 	for i, url := range urls {
 		p, err := placeOf(url)
 		if err != nil {
-			return exit{statusUsage, err}
+			return err
 		}
 		x := access{cmd, "to-"}
 		if i == 0 || !x.given() {
@@ -91,7 +60,7 @@ func (a *app) onRoots(cmd *cobra.Command, urls []string, o *move.Options, work f
 		}
 		var c coord.Coordinator
 		if roots[i], c, err = a.openRoot(ctx, p, opts); err != nil {
-			return explain(ctx, fmt.Errorf("%v: %w", p, err))
+			return explain(ctx, fmt.Errorf("%v: %w", p, a.unconnected(err)))
 		}
 		defer c.Close()
 		ctx = a.whileOnline(ctx, c)
@@ -120,8 +89,11 @@ Stop the clients first. FROM keeps its data. If a move is cut short, run it agai
 	cmd.Flags().BoolVar(&o.NoOffset, "no-offset", false, "refuse to raise tokens in a way that Paddock's first release ignores")
 	cmd.RunE = func(cmd *cobra.Command, urls []string) error {
 		var report move.Report
+		var offset int64
 		err := a.onRoots(cmd, urls, &o, func(ctx context.Context, roots []move.Root) (err error) {
-			report, err = move.Move(ctx, roots[0], roots[1], o)
+			if report, err = move.Move(ctx, roots[0], roots[1], o); err == nil {
+				offset, err = roots[1].Offset(ctx)
+			}
 			return err
 		})
 		if errors.Is(err, move.ErrAccessLists) {
@@ -129,15 +101,16 @@ Stop the clients first. FROM keeps its data. If a move is cut short, run it agai
 		} else if err != nil {
 			return err
 		}
-		if report.Offset > 0 {
-			fmt.Fprintln(os.Stderr, offsetWarning)
-		}
+		warnOf(offset)
 		if report.Repeated {
 			fmt.Fprintln(os.Stderr, "paddock: an earlier run had finished this move, so nothing was copied now")
 		}
+		if report.Nodes == 1 {
+			fmt.Fprintln(os.Stderr, "paddock: the source had no children. If its URL was mistyped, the root that you meant is still open")
+		}
 		from, to := line(strings.TrimSpace(urls[0])), line(strings.TrimSpace(urls[1]))
-		_, err = fmt.Printf("Moved %d nodes to %s, where tokens are above %d.\n%s is closed and keeps its data. To go back to that:\n  paddock reopen %s %s\n",
-			report.Nodes, to, report.Floor, from, shellWord(from), shellWord(to))
+		_, err = fmt.Printf("Moved %s to %s, where tokens are above %d.\n%s is closed and keeps its data. To go back to that:\n  paddock reopen %s %s\n",
+			counted(report.Nodes, "node"), to, report.Floor, from, shellWord(from), shellWord(to))
 		return err
 	}
 	return cmd
@@ -170,19 +143,24 @@ To discard the copy of a move that did not finish, give the two the other way ro
 			urls = urls[:1]
 		}
 		var o move.Options
-		err := a.onRoots(cmd, urls, &o, func(ctx context.Context, roots []move.Root) error {
-			switch {
-			case force:
+		var offset int64
+		err := a.onRoots(cmd, urls, &o, func(ctx context.Context, roots []move.Root) (err error) {
+			var peer *move.Root
+			if force {
 				return move.ForceOpen(ctx, roots[0], o)
-			case len(roots) == 2:
-				return move.Reopen(ctx, roots[0], &roots[1], o)
+			} else if len(roots) == 2 {
+				peer = &roots[1]
 			}
-			return move.Reopen(ctx, roots[0], nil, o)
+			if err = move.Reopen(ctx, roots[0], peer, o); err == nil {
+				offset, err = roots[0].Offset(ctx)
+			}
+			return err
 		})
 		if errors.Is(err, move.ErrHandedOver) {
 			return fmt.Errorf("%w\nIf that is gone for good, --force opens this root regardless", err)
 		} else if err == nil {
-			_, err = fmt.Printf("%s is open.\n", line(urls[0]))
+			warnOf(offset)
+			_, err = fmt.Printf("%s is open.\n", line(strings.TrimSpace(urls[0])))
 		}
 		return err
 	}
@@ -210,15 +188,17 @@ that the old ensemble can have given. Stop the clients first.`,
 				return err
 			}
 			var o move.Options
-			err = a.onRoots(cmd, []string{url}, &o, func(ctx context.Context, roots []move.Root) error {
-				return move.Raise(ctx, roots[0], int64(floor), o)
+			var offset int64
+			err = a.onRoots(cmd, []string{url}, &o, func(ctx context.Context, roots []move.Root) (err error) {
+				if err = move.Raise(ctx, roots[0], int64(floor), o); err == nil {
+					offset, err = roots[0].Offset(ctx)
+				}
+				return err
 			})
 			if err != nil {
 				return err
 			}
-			if p, _ := placeOf(url); p.scheme == "zk" {
-				fmt.Fprintln(os.Stderr, offsetWarning)
-			}
+			warnOf(offset)
 			_, err = fmt.Printf("Tokens of %s are above %d.\n", line(url), floor)
 			return err
 		},

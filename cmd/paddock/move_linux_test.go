@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -73,7 +73,7 @@ func TestMoveBetweenRealServers(t *testing.T) {
 		require.Contains(t, again.errors.String(), "nothing was copied now")
 		_, err := recipes.NewMutex(c, "/l").Lock(ctx)
 		require.ErrorIs(t, err, coord.ErrNoAuth)
-		s.fails(1, "not permitted", "-b", from, "set", "/count", "x")
+		s.fails(1, "A move has closed this root", "-b", from, "set", "/count", "x")
 		c = open(t, to)
 		require.Greater(t, token(s, "-b", to), lease.Token())
 		require.Greater(t, must(recipes.NewValue(c, "/count").Get(ctx)).Version, version)
@@ -88,13 +88,27 @@ func TestMoveBetweenRealServers(t *testing.T) {
 	s.fails(1, "must be named", "reopen", urls[0])
 	for i := len(urls) - 1; i > 0; i-- {
 		highest := token(s, "-b", urls[i])
-		s.ok("reopen", urls[i-1], urls[i])
+		back := s.start("reopen", urls[i-1], urls[i])
+		require.Zero(t, back.status(), &back.errors)
+		require.Equal(t, strings.HasPrefix(urls[i-1], "zk"), strings.Contains(back.errors.String(), "raised by an offset"))
 		require.Greater(t, token(s, "-b", urls[i-1]), highest)
 		s.fails(1, "not permitted", "-b", urls[i], "lock", "/l", "--", "true")
 	}
 	acl, _, err := open(t, urls[0]).GetACL(ctx, "/own")
 	require.NoError(t, err)
 	require.Equal(t, []coord.ACL{coord.WorldACL(coord.PermAll &^ coord.PermDelete)}, acl)
+}
+
+// peakMemory follows a process until it ends. Its rusage would count this process's memory too.
+func peakMemory(pid int) (kB []byte) {
+	for highest := regexp.MustCompile(`VmHWM:\s*(\d+)`); ; time.Sleep(20 * time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		match := highest.FindSubmatch(status)
+		if match == nil {
+			return kB
+		}
+		kB = match[1]
+	}
 }
 
 // PADDOCK_MOVE_NODES sets the size. Each move is killed once while it copies.
@@ -121,9 +135,10 @@ func TestLargeMoveIsKilledAndRunAgain(t *testing.T) {
 		p.status()
 		start := time.Now()
 		p = s.start("move", urls[i], to)
+		peak := peakMemory(p.Process.Pid)
 		require.Zero(t, p.status(), &p.errors)
 		assert.Contains(t, p.out.String(), fmt.Sprintf("Moved %d nodes", nodes+1))
-		t.Logf("to %s in %v, with %d MB", to, time.Since(start), p.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+		t.Logf("to %s in %v, with %s kB", to, time.Since(start), peak)
 	}
 	assert.Equal(t, nodes+1, strings.Count(s.ok("-b", urls[2], "tree"), "\n"))
 }
@@ -132,7 +147,7 @@ func TestSASLComesFromTheEnvironment(t *testing.T) {
 	cluster := zktest.Start(t, zktest.WithSASLUser("alice", "secret"), zktest.WithRequiredSASL())
 	zk := "zk://" + cluster.DirectAddrs()[0]
 	s := shell{T: t}.with("PADDOCK_BACKEND=" + zk + "/app")
-	s.fails(1, "authentication failed", "ls")
+	s.fails(1, "requires authentication (see --sasl-user)", "ls")
 	s.with("PADDOCK_SASL_USER=alice", "PADDOCK_SASL_PASSWORD=wrong").fails(1, "authentication failed", "ls")
 	s = s.with("PADDOCK_SASL_USER=alice", "PADDOCK_SASL_PASSWORD=secret")
 	s.ok("set", "/a", "x")

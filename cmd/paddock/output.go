@@ -48,6 +48,13 @@ func brief(data string) string {
 	return line(data)
 }
 
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 func (a *app) withJSON(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&a.json, "json", false, "write JSON")
 	return cmd
@@ -108,7 +115,7 @@ func (p *progress) show(step string, nodes int) {
 		return
 	}
 	if p.step = step; nodes > 0 {
-		step = fmt.Sprintf("%s: %d nodes", step, nodes)
+		step += ": " + counted(nodes, "node")
 	}
 	if p.inPlace {
 		fmt.Fprint(os.Stderr, "\r\x1b[K", step)

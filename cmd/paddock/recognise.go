@@ -82,16 +82,14 @@ func (in *inspection) tally(recipe string, roles ...string) {
 	in.Recipe, in.Counts = recipe, map[string]int64{}
 	var parts []string
 	for _, role := range roles {
-		var n int64
+		n := 0
 		for _, r := range in.Rows {
 			if r.Role == role {
 				n++
 			}
 		}
-		if in.Counts[role+"s"] = n; n != 1 {
-			role += "s"
-		}
-		parts = append(parts, fmt.Sprint(n, " ", role))
+		in.Counts[role+"s"] = int64(n)
+		parts = append(parts, counted(n, role))
 	}
 	in.Summary = strings.Join(parts, ", ")
 }

@@ -30,6 +30,7 @@ type world struct {
 	token   int64
 	added   int64
 	claimed bool // the destination has been closed, so its clients may try their luck
+	discard bool // the operator gives the destination up, so a claim does not last
 }
 
 func (w *world) connect(side int, name string, opts ...coord.Option) coord.Coordinator {
@@ -110,7 +111,7 @@ func (w *world) oneSideGrants() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	record, _ := w.sides[1].Node("/zookeeper/paddock-moves/%2Fapp")
-	if w.claimed = w.claimed || strings.Contains(string(record.Data), "copying"); w.claimed && grants(w.sides[0]) && grants(w.sides[1]) {
+	if w.claimed = w.claimed && !w.discard || strings.Contains(string(record.Data), `"cop`); w.claimed && grants(w.sides[0]) && grants(w.sides[1]) {
 		return errors.New("both sides can grant a lease")
 	}
 	return nil
@@ -119,10 +120,10 @@ func (w *world) oneSideGrants() error {
 func (w *world) isClaimed() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.claimed
+	return w.claimed && !w.discard
 }
 
-// scenario kills two runs at any call, the second of which may be a reopening, and then finishes.
+// scenario kills two runs at any call, the second of which may reopen either side, and then finishes.
 func scenario(searched int, bug coord.Interceptor) simtest.Scenario {
 	return func(s *simtest.Sim) {
 		other, err := simbackend.New(simbackend.WithServers(1))
@@ -135,16 +136,21 @@ func scenario(searched int, bug coord.Interceptor) simtest.Scenario {
 		}))
 		users := [2]coord.Coordinator{w.connect(0, "user", coord.WithNamespace("/app")), w.connect(1, "user", coord.WithNamespace("/app"))}
 		require.True(s, w.work(s.Context(), users[0], 0))
+		plan := s.Choose(3)
+		undo, pause := plan == 1, time.Duration(s.Choose(3))*3*time.Second
+		w.discard = plan == 2
 		s.Invariant("one side", w.oneSideGrants)
 		first, firstCtx := w.operator("first", 1+s.Choose(130))
 		second, secondCtx := w.operator("second", 1+s.Choose(130))
-		undo, pause := s.Choose(2) == 1, time.Duration(s.Choose(3))*3*time.Second
 
 		s.Go("operator", func(ctx context.Context) {
 			_, _ = move.Move(firstCtx(ctx), first[0], first[1], move.Options{})
-			if undo {
+			switch {
+			case undo:
 				_ = move.Reopen(secondCtx(ctx), second[0], &second[1], move.Options{})
-			} else {
+			case w.discard:
+				_ = move.Reopen(secondCtx(ctx), second[1], &second[0], move.Options{})
+			default:
 				_, _ = move.Move(secondCtx(ctx), second[0], second[1], move.Options{})
 			}
 		})
@@ -189,7 +195,7 @@ func (w *world) finish(undo bool) {
 
 func TestExploreMove(t *testing.T) {
 	for side, name := range []string{"FaultsAtTheSource", "FaultsAtTheDestination"} {
-		t.Run(name, func(t *testing.T) { simtest.Explore(t, scenario(side, nil), simtest.WithRuns(60)) })
+		t.Run(name, func(t *testing.T) { simtest.Explore(t, scenario(side, nil), simtest.WithRuns(90)) })
 	}
 }
 

@@ -23,6 +23,12 @@ const (
 
 var openToAll = []coord.ACL{coord.WorldACL(coord.PermAll)}
 
+// Closed reports whether a move has closed the tree of c, an ordinary client, or is closing it.
+func Closed(ctx context.Context, c coord.Tree) (bool, error) {
+	r := c.Batch(ctx, coord.GetACLOp("/"), coord.ExistsOp("/"+marker))
+	return r[1].Exists || slices.ContainsFunc(r[0].ACL, func(e coord.ACL) bool { return e.Perms&closedEntry != 0 }), r[0].Err
+}
+
 func isKey(e coord.ACL) bool { return e.Perms&keyEntry != 0 }
 
 func closedList(acl []coord.ACL, denied coord.Perm, keys ...coord.ACL) []coord.ACL {

@@ -93,6 +93,9 @@ func (s *side) lock(ctx context.Context, other string) (err error) {
 			return nil
 		case other != "" && string(r.Data) == other:
 			return fmt.Errorf("%w: both sides are the same root", coord.ErrInvalid)
+		case string(r.Data) == s.holder:
+			s.options.Progress("waiting for this run's last session to expire", 0)
+			<-r.Watch
 		default:
 			s.options.Progress("waiting for another run to end, or its session to expire", 0)
 			<-r.Watch

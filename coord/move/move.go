@@ -45,8 +45,6 @@ type Report struct {
 	// Floor is at or above every token and version that the source gave, and
 	// below all that the destination gives.
 	Floor int64
-	// Offset is what clients add to a ZooKeeper destination's zxids.
-	Offset int64
 	// Repeated means that an earlier call had finished the move, and this one did nothing.
 	Repeated bool
 }
@@ -99,8 +97,7 @@ func (m *mover) run(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 	}
-	table, _, err := to.offsets(ctx)
-	return Report{Nodes: from.Nodes, Floor: from.Floor, Offset: table.At(to.path), Repeated: repeated}, err
+	return Report{Nodes: from.Nodes, Floor: from.Floor, Repeated: repeated}, nil
 }
 
 // prepare does all that comes before the hand-over.
@@ -128,7 +125,7 @@ func (m *mover) prepare(ctx context.Context) error {
 	if err := m.verify(ctx); err != nil {
 		return err
 	}
-	return to.mark(ctx, record{State: copied, Peer: from.name})
+	return to.mark(ctx, record{State: copied, Peer: from.name, Floor: from.Floor})
 }
 
 // Reopen opens a root that a move has closed. peer is the move's other root, or nil.
@@ -151,8 +148,9 @@ func Reopen(ctx context.Context, root Root, peer *Root, o Options) error {
 			_, err = s.do(ctx, []coord.Op{coord.GetACLOp(s.path)}) // A mistyped root is not "open".
 		case s.State == copied && !named:
 			err = fmt.Errorf("%w: it is a copy of %q, which must be named to show that it has not handed over", ErrHandedOver, s.Peer)
-		case s.State == copied && sides[1].State == moved && sides[1].Peer == s.name:
-			err = fmt.Errorf("%w: %q has handed over to it, and running that move again will open it", ErrHandedOver, s.Peer)
+		case s.State == copied && sides[1].State == moved && (sides[1].Peer == s.name || sides[1].Floor == s.Floor):
+			// The floor tells the move apart even if this root goes by another name now.
+			err = fmt.Errorf("%w: %q has handed over to %q, and running that move again will open that", ErrHandedOver, s.Peer, sides[1].Peer)
 		case s.State == copied, s.State == copying:
 			err = s.discardCopy(ctx, s.Peer)
 		case s.State == moved && !named:

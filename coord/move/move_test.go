@@ -264,7 +264,7 @@ func TestWholeCopyThatWasNotHandedOverCanBeDiscarded(t *testing.T) {
 			_, err := move.Move(brief, a.at("site0", "/app"), b.root, move.Options{})
 			require.ErrorIs(t, err, context.Canceled)
 			require.ErrorIs(t, move.Reopen(ctx, b.root, nil, move.Options{}), move.ErrHandedOver)
-			if err = move.Reopen(ctx, b.root, &a.root, move.Options{}); handedOver {
+			if err = move.Reopen(ctx, b.at("another name", "/app"), &a.root, move.Options{}); handedOver {
 				require.ErrorIs(t, err, move.ErrHandedOver)
 				require.Len(t, b.tree(), 2)
 			} else {

@@ -17,6 +17,20 @@ const (
 	mostTable = 32 << 10
 )
 
+// Offset returns what Paddock's clients add to the root's zxids on ZooKeeper, and 0 on etcd.
+// Its first release, and other libraries, add nothing.
+func (r Root) Offset(ctx context.Context) (int64, error) {
+	if r.gate != nil {
+		return 0, nil
+	}
+	data, _, err := r.client.Get(ctx, offsets.Path)
+	if err != nil {
+		return 0, ignore(err, coord.ErrNoNode)
+	}
+	table, err := offsets.Parse(data)
+	return table.At(r.path), err
+}
+
 // offsets returns ZooKeeper's table, and its node. On etcd it is empty.
 func (s *side) offsets(ctx context.Context) (offsets.Table, coord.Result, error) {
 	if s.gate != nil {

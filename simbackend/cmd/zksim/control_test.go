@@ -123,6 +123,7 @@ func TestABadRequestIsNamed(t *testing.T) {
 		``:                                  "the body is empty",
 		`kind=heal`:                         "not a fault in JSON",
 		`{}`:                                "must be one of [lose-request",
+		`{"kind":1}`:                        `\"kind\" cannot be a JSON number`,
 		`{"kind":"heal"}{}`:                 "more than one",
 		`{"kind":"partition"}`:              `needs the field \"client\"`,
 		`{"kind":"partition","client":"b"}`: "PUT /clients/NAME",

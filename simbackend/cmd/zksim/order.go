@@ -98,9 +98,12 @@ func readFault(body io.Reader) (fault.Fault, error) {
 	var o order
 	d := json.NewDecoder(bytes.NewReader(text))
 	d.DisallowUnknownFields()
+	var mistyped *json.UnmarshalTypeError
 	switch err := d.Decode(&o); {
 	case errors.Is(err, io.EOF):
 		return fault.Fault{}, errors.New(`the body is empty; send a fault, such as {"kind": "crash-server", "server": 1}`)
+	case errors.As(err, &mistyped): // Its own text names Go types.
+		return fault.Fault{}, fmt.Errorf("%q cannot be a JSON %s", cmp.Or(mistyped.Field, "a fault"), mistyped.Value)
 	case err != nil:
 		return fault.Fault{}, fmt.Errorf("the body is not a fault in JSON: %w", err)
 	case len(bytes.TrimSpace(text[d.InputOffset():])) > 0:

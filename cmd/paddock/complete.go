@@ -1,0 +1,30 @@
+package main
+
+import (
+	"path"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// completePath offers the nodes that a first argument may go on to. A shell has no place for errors.
+func (a *app) completePath(cmd *cobra.Command, args []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	a.timeout = min(a.timeout, 2*time.Second)
+	c, err := a.connect(cmd.Context())
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	defer c.Close()
+	dir, start := path.Split(typed)
+	names, _, _ := c.Children(a.whileOnline(cmd.Context(), c), path.Join("/", dir))
+	for _, name := range names {
+		if strings.HasPrefix(name, start) && plainWord.MatchString(name) { // Shells expand what they are offered.
+			offers = append(offers, dir+name)
+		}
+	}
+	return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+}

@@ -92,6 +92,7 @@ func TestDiscoveryRefusesBadInput(t *testing.T) {
 		d := recipes.NewDiscovery(w.admin, "/d")
 		for _, bad := range []recipes.Instance{
 			{}, {Service: "a/b"}, {Service: "api", ID: ".."}, {Service: "api", Port: 65536}, {Service: "api", Payload: []byte("text")},
+			{Service: "api", Address: "\xff"}, {Service: "api", Payload: []byte("\"\xff\"")},
 		} {
 			require.ErrorIs(t, onlyErr(d.Register(w.ctx, bad)), coord.ErrInvalid, bad)
 		}

@@ -1,22 +1,20 @@
 // Package recipes builds locks, elections and shared data on a
 // [coord.Coordinator], and so runs on every backend.
 //
-// All recipes follow the same rules:
+// To keep others out, use one of these. Each hands out a [Lease], which tells its
+// holder when it is lost, and has a Run that holds the lease around a function.
 //
-//   - A constructor does no I/O and cannot fail. The first call reports a bad
-//     path or argument, with [coord.ErrInvalid].
-//   - They are safe for concurrent use, and create the parents that they need.
-//     Every node gets the client's default access list.
-//   - A call that blocks takes a context. It rides out disconnections, lost
-//     replies and expired sessions for as long as that context allows.
-//   - A call that fails or is cancelled removes the nodes that it made. If no
-//     server can be reached, that goes on after the call has returned.
-//   - Acquiring returns a [Lease], which tells its holder when it is lost.
-//   - An observer yields the present state and then later ones, and may skip
-//     some. Unless the loop is left first, it ends with one error, such as the
-//     context's.
-//   - Nodes have Apache Curator's names and encodings where Curator has the
-//     same recipe. Children that belong to no recipe are left alone.
+//   - [Mutex], [RWMutex], [MultiMutex] and [Semaphore] are locks.
+//   - [Election] chooses a leader, and [HeartbeatLatch] also replaces one that hangs.
+//   - [Partitioner] shares a set of shards among processes.
 //
-// docs/recipes.md gives each recipe's guarantee, limits and node layout.
+// To work together:
+//
+//   - [Value] and [Counter] are shared state, and [Cache] is a local copy of nodes.
+//   - [Group] and [Discovery] say which processes are alive, and where.
+//   - [Queue] hands out jobs.
+//   - [Barrier] and [DoubleBarrier] make processes wait for each other.
+//
+// The rules that they all follow, and each one's guarantee, limits and node
+// layout, are in docs/recipes.md.
 package recipes

@@ -24,7 +24,7 @@ func (g *guardSet) with(more []coord.Op) *guardSet { return &guardSet{slices.Con
 func (g *guardSet) validate() error {
 	for _, op := range g.ops() {
 		if op.Kind != coord.OpCheck {
-			return fmt.Errorf("%w: a guard must be a check, not a %v", coord.ErrInvalid, op.Kind)
+			return fmt.Errorf("%w: the guard is of kind %v, and must be a check", coord.ErrInvalid, op.Kind)
 		}
 	}
 	return nil

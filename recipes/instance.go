@@ -8,6 +8,7 @@ import (
 	"math"
 	"regexp"
 	"time"
+	"unicode/utf8"
 
 	"github.com/paddock/paddock/coord"
 )
@@ -64,6 +65,9 @@ func (i Instance) encode() ([]byte, error) {
 	}
 	if min(i.Port, i.TLSPort) < 0 || max(i.Port, i.TLSPort) > math.MaxUint16 {
 		return nil, fmt.Errorf("%w: the ports are %d and %d, and must be from 0 to 65535", coord.ErrInvalid, i.Port, i.TLSPort)
+	}
+	if text := i.Address + " " + i.URISpec + " " + string(i.Payload); !utf8.ValidString(text) {
+		return nil, fmt.Errorf("%w: the address, the URI spec and the payload must be UTF-8", coord.ErrInvalid)
 	}
 	c := curatorInstance{Name: i.Service, ID: i.ID, Address: i.Address, Registered: i.Registered.UnixMilli(), ServiceType: "DYNAMIC"}
 	if i.Port != 0 {

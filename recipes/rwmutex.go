@@ -54,6 +54,9 @@ func (m *RWMutex) RRun(ctx context.Context, work func(context.Context, *Lease) e
 // Downgrade exchanges a write lease on this lock for a read lease, which begins
 // before the other ends, so that no writer comes between. ctx may be the write
 // lease's context. After an error the caller must still release the write lease.
+//
+// Inside Run it ends the context that work got. Go on under the read lease's, and
+// release that lease yourself.
 func (m *RWMutex) Downgrade(ctx context.Context, write *Lease) (*Lease, error) {
 	w := m.readers.wait()
 	read, err := m.readBeside(ctx, write, w)

@@ -2,6 +2,7 @@ package otelcoord_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -128,6 +129,67 @@ func TestHealthyRunHasNoErrorsAndFewSeries(t *testing.T) {
 		require.Error(b, err)
 		assert.Equal(b, 1.0, b.series()["requests get no_node"], "a caller's own refusal counts")
 		assert.Equal(b, []string{"paddock get"}, b.failedSpans())
+	})
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func TestOtherRecipesShowNoErrorsAndEndTheirLeases(t *testing.T) {
+	instrumented(t, func(ctx context.Context, b *bench) {
+		ctx, stop := context.WithTimeout(ctx, time.Hour)
+		defer stop()
+		work := func(context.Context, *recipes.Lease) error { time.Sleep(time.Second); return nil }
+		var workers sync.WaitGroup
+		for _, id := range []string{"a", "b", "c"} {
+			cache, shards := recipes.NewCache(b.c, "/r", recipes.CacheSubtree), recipes.NewPartitioner(b.c, "/r/shards")
+			workers.Go(func() { _ = cache.Run(ctx) })
+			workers.Go(func() {
+				assert.NoError(b, shards.SetShards(ctx, []string{"x", "y"}))
+				_ = shards.Run(ctx, id, func(ctx context.Context, _ string, _ *recipes.Lease) error { <-ctx.Done(); return nil })
+			})
+			workers.Go(func() {
+				rw, gate := recipes.NewRWMutex(b.c, "/r/rw"), recipes.NewBarrier(b.c, "/r/gate")
+				assert.NoError(b, errors.Join(
+					must(recipes.NewDoubleBarrier(b.c, "/r/step", 3).Enter(ctx)).Leave(ctx),
+					gate.Set(ctx), gate.Remove(ctx), gate.Wait(ctx),
+					must(rw.Downgrade(ctx, must(rw.Lock(ctx)))).Release(ctx),
+					recipes.NewSemaphore(b.c, "/r/permits", 2).Run(ctx, work),
+					recipes.NewMultiMutex(b.c, []string{"/r/m1", "/r/m2"}).Run(ctx, work),
+					must(recipes.NewHeartbeatLatch(b.c, "/r/latch", id, time.Minute).Campaign(ctx)).Release(ctx),
+					must(recipes.NewGroup(b.c, "/r/group").Join(ctx, id, nil)).Leave(ctx),
+					must(recipes.NewDiscovery(b.c, "/r/services").Register(ctx, recipes.Instance{Service: "web", Address: id})).Deregister(ctx),
+				))
+				must(recipes.NewValue(b.c, "/r/value").Update(ctx, func(old []byte) ([]byte, error) { return append(old, id...), nil }))
+			})
+		}
+		time.Sleep(time.Minute)
+		stop()
+		workers.Wait()
+		for name, value := range b.series() {
+			if strings.HasPrefix(name, "requests ") {
+				assert.Regexp(b, " (ok|canceled)$", name)
+			} else if strings.HasPrefix(name, "leases.") || name == "leader" {
+				assert.Zero(b, value, name)
+			}
+		}
+		assert.Empty(b, b.failedSpans())
+	})
+}
+
+// The manual's alert is at a third of the timeout.
+func TestHealthyLeaseClockRaisesNoAlert(t *testing.T) {
+	instrumented(t, func(ctx context.Context, b *bench) {
+		must(recipes.NewMutex(b.c, "/lock").Lock(ctx))
+		for range 300 {
+			time.Sleep(100 * time.Millisecond)
+			series := b.series()
+			require.Greater(b, series["lease.left"], series["session.timeout"]/3)
+		}
 	})
 }
 

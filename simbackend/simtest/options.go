@@ -94,8 +94,8 @@ func WithPCT(depth int) Option {
 // WithExhaustive plays every run that has at most so many faults and
 // reorderings, instead of random ones. A reordering is one departure from
 // letting each client go on until it has to wait. Each kind of fault is tried,
-// in one duration, at every message, renewals among them, and every pause. Result.Complete says
-// whether the budget, a minute by default, was enough.
+// in one duration, wherever a random search can start one but inside a pause.
+// Result.Complete says whether the budget, a minute by default, was enough.
 func WithExhaustive(faults, reorderings int) Option {
 	return func(c *config) {
 		c.strategy = strategy{exhaustive: true, faults: faults, reorderings: reorderings}

@@ -104,6 +104,10 @@ var commonEdits = []edit{
 	stock("sync/rwmutex.go", "rw *RWMutex", "RUnlock"),
 	{"sync/rwmutex.go", "w           Mutex", "w simInnerMutex"},
 
+	// The race detector.
+	before("runtime/race.go", "racecall(&__tsan_go_ignore_sync_begin,", "simRaceSync(gp); "),
+	after("runtime/race.go", "racecall(&__tsan_go_ignore_sync_end, gp.racectx, 0, 0, 0)", "; simRaceSync(gp)"),
+
 	// What a pool holds depends on the collector and on other runs.
 	after("sync/pool.go", "func (p *Pool) Put(x any) {", " if simActive() { return }"),
 	after("sync/pool.go", "func (p *Pool) Get() any {", " if simActive() { if p.New == nil { return nil }; return p.New() }"),

@@ -17,11 +17,11 @@ var differentialOps = flag.Int("differential.ops", 3000, "how many requests Test
 // What the configuration leaves out is the list in docs/etcd.md. It is not parallel,
 // because it sets the flags of rapid.
 func TestDifferential(t *testing.T) {
-
 	// A busy machine must cause no election, which would cost a request its answer.
 	cluster := etcdtest.Start(t, etcdtest.WithServers(3), etcdtest.WithSweepInterval(0), etcdtest.WithFlag("election-timeout", "10000"))
 	seen := differential.Run(t, cluster, differential.Config{
-		Requests: *differentialOps, Version: "3.8.0", NoACLs: true, LooseZxids: true, LoosePzxids: true, LooseEvents: true,
+		Requests: *differentialOps, Version: "3.8.0", Persistent: true,
+		NoACLs: true, LooseZxids: true, LoosePzxids: true, LooseEvents: true,
 	})
 	for _, outcome := range []any{
 		coord.ErrNoNode, coord.ErrNodeExists, coord.ErrBadVersion, coord.ErrNotEmpty, coord.ErrEphemeralParent, coord.ErrAborted,

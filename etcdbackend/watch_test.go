@@ -37,6 +37,15 @@ func TestPersistentWatchesReportEachChangeOnceAndInOrder(t *testing.T) {
 	w.Equal([]string{"created /t", children, children, children, children}, w.drain(plain, node))
 }
 
+func TestPersistentWatchesKeepTheOrderOfABatch(t *testing.T) {
+	w := newWorld(t)
+	c, plain := w.client("c"), w.client("plain")
+	tree, node := w.do(c, coord.WatchTreeOp("/")).Watch, w.do(plain, coord.WatchOp("/")).Watch
+	w.do(c, coord.SetOp("/", nil, 0), coord.CreateOp("/n", nil))
+	w.Equal([]string{"data changed /", "created /n"}, w.drain(c, tree))
+	w.Equal([]string{"data changed /", "children changed /"}, w.drain(plain, node))
+}
+
 func TestEventComesBeforeALaterChangeElsewhere(t *testing.T) {
 	w := newWorld(t)
 	c, writer := w.client("c"), w.client("writer")

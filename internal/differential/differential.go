@@ -37,6 +37,9 @@ type Config struct {
 	// LooseEvents lets a watch report any of the changes that one multi made to a
 	// node, if one of them deleted it.
 	LooseEvents bool
+	// Persistent draws persistent watches too. With LooseEvents, those that follow
+	// a multi or the end of a session are compared only by the nodes that they name.
+	Persistent bool
 	// Mask, if set, blanks what may differ in a result, on both sides.
 	Mask func(*coord.Result)
 }
@@ -133,6 +136,9 @@ func (m *machine) request(t *rapid.T, who int) {
 	var ops []coord.Op
 	for range pick(t, "batch", 1, 1, 1, 1, 2, 5) {
 		op := drawRequest(t, nodes)
+		if m.Persistent && uniform(t, "persistent watch", 25) == 24 {
+			op = pick(t, "reach", coord.WatchOp, coord.WatchTreeOp)(drawNode(t, nodes).Path)
+		}
 		if m.NoACLs {
 			op = withoutACLs(op)
 		}

@@ -142,6 +142,8 @@ func describe(ops []coord.Op) string {
 			lines[i] += fmt.Sprintf(" acl=%v version=%d", op.ACL, op.Version)
 		case coord.OpDelete, coord.OpCheck:
 			lines[i] += fmt.Sprint(" version=", op.Version)
+		case coord.OpWatch:
+			lines[i] += fmt.Sprint(" recursive=", op.Recursive)
 		default:
 			lines[i] += fmt.Sprint(" watch=", op.Watch)
 		}

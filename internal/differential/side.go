@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,7 @@ type side struct {
 	sessions, zxids numbering
 	pzxids          map[incarnation][]int64 // each node's, in order
 	deletedInMulti  map[string]bool         // since the events were last compared
+	manyAtOnce      bool                    // since then, one transaction may have made several changes
 	times           map[int64]time.Time     // of each zxid
 	watches         []watch
 	watched         int
@@ -50,6 +52,7 @@ type incarnation struct {
 type watch struct {
 	number, client int
 	events         <-chan coord.Event
+	persistent     bool
 }
 
 // An answer is a coord.Result that can be compared across backends.
@@ -95,6 +98,7 @@ func (s *side) connect(who int) {
 }
 
 func (s *side) reopen(who int) {
+	s.manyAtOnce = true
 	require.NoError(s.t, s.clients[who].Close())
 	s.connect(who)
 }
@@ -109,7 +113,10 @@ func (s *side) close() {
 	}
 }
 
-func (s *side) inject(f fault.Fault) { require.NoError(s.t, s.cluster.Inject(s.ctx, f)) }
+func (s *side) inject(f fault.Fault) {
+	s.manyAtOnce = s.manyAtOnce || f.Kind == fault.KindExpire
+	require.NoError(s.t, s.cluster.Inject(s.ctx, f))
+}
 
 func (s *side) cutOff(who int) {
 	s.catchUp(s.clients[who])
@@ -144,6 +151,7 @@ func (s *side) catchUp(c coord.Tree) {
 
 func (s *side) answers(who int, ops []coord.Op, results []coord.Result) (answers []answer) {
 	for i, r := range results {
+		s.manyAtOnce = s.manyAtOnce || (r.Err == nil && len(ops[i].Ops) > 1)
 		for _, inner := range ops[i].Ops {
 			if inner.Kind == coord.OpDelete && r.Err == nil && len(ops[i].Ops) > 1 {
 				s.deletedInMulti[inner.Path] = true
@@ -155,7 +163,7 @@ func (s *side) answers(who int, ops []coord.Op, results []coord.Result) (answers
 		}
 		if a.Watching {
 			s.watched++
-			s.watches = append(s.watches, watch{s.watched, who, r.Watch})
+			s.watches = append(s.watches, watch{s.watched, who, r.Watch, ops[i].Kind == coord.OpWatch})
 		}
 		r.Err, r.Watch, r.Results, r.SessionID, r.Stat = nil, nil, nil, s.sessions.of(r.SessionID), s.stat(ops[i].Path, r.Stat)
 		if a.Result = r; s.Mask != nil {
@@ -221,6 +229,11 @@ func (s *side) events() (events []event) {
 		}
 	}
 	s.watches = slices.DeleteFunc(s.watches, func(w watch) bool {
+		if w.persistent {
+			all, closed := s.drain(w)
+			events = append(events, all...)
+			return closed
+		}
 		select {
 		case e := <-w.events:
 			if s.LooseEvents && s.deletedInMulti[e.Path] && e.Type != coord.EventRecheck {
@@ -233,5 +246,29 @@ func (s *side) events() (events []event) {
 		}
 	})
 	clear(s.deletedInMulti)
+	s.manyAtOnce = false
 	return events
+}
+
+// drain returns what a persistent watch holds.
+func (s *side) drain(w watch) (events []event, closed bool) {
+	for len(w.events) > 0 {
+		events = append(events, event{<-w.events, w.number})
+	}
+	select {
+	case _, open := <-w.events:
+		require.False(s.t, open, "watch %d had an event after the write that it should precede", w.number)
+		closed = true
+	default:
+	}
+	if !s.LooseEvents || !s.manyAtOnce {
+		return events, closed
+	}
+	for i, e := range events {
+		if e.Type != coord.EventRecheck {
+			events[i].Type = coord.EventDataChanged
+		}
+	}
+	slices.SortFunc(events, func(a, b event) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Type, b.Type)) })
+	return slices.Compact(events), closed
 }

@@ -102,8 +102,23 @@ func (p *Plan) canShare(nth int) bool {
 		if earlier, ok := p.Changes[path]; ok && c.Node != earlier.Node {
 			return false
 		}
+		// A persistent watch hears of its own node apart from those below, and reports a set last.
+		if c.NodeWritten && p.followsSetAbove(path) {
+			return false
+		}
 	}
 	return !p.racy && nth < layout.MaxRequests && len(p.Before) <= sharedPaths && p.bytes <= sharedBytes
+}
+
+// followsSetAbove reports whether an earlier request has set an ancestor of path.
+func (p *Plan) followsSetAbove(path string) bool {
+	for path != "/" {
+		path, _ = layout.Split(path)
+		if p.Changes[path].NodeWritten && p.Before[path].Node != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // node returns a path as the requests so far have left it.

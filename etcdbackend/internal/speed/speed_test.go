@@ -70,9 +70,13 @@ func TestEtcdRequests(t *testing.T) {
 	b.against("etcd: Set, rate over client/v3's", 0.8,
 		each(100, func() { b.must(c.Set(b.ctx, "/n", []byte(value), coord.AnyVersion)) }),
 		each(100, func() { b.must(etcd.Put(b.ctx, "n", value)) }))
-	b.against("etcd: Get, rate over client/v3's", 0.8,
+
+	// Paddock's reads are served by the member alone, as serializable ones are.
+	s := measure.Alternate(1, 9,
 		each(300, func() { b.must(nil, c.Batch(b.ctx, coord.GetOp("/n"))[0].Err) }),
-		each(300, func() { b.must(etcd.Get(b.ctx, "n")) }))
+		each(300, func() { b.must(etcd.Get(b.ctx, "n")) }),
+		each(300, func() { b.must(etcd.Get(b.ctx, "n", clientv3.WithSerializable())) }))
+	measure.AtLeast(t, "etcd: Get, rate over client/v3's", s[1].Over(s[0]), 0.8, "%v against %v, or %v if serializable", s[0], s[1], s[2])
 }
 
 // contend has each take and release a lock n times, and returns the time of one hold.
@@ -137,6 +141,7 @@ func TestEtcdScale(t *testing.T) {
 	}{
 		{"listing their grandparent", []coord.Op{coord.ChildrenOp("/tree")}},
 		{"Get of their parent", []coord.Op{coord.GetOp("/tree/big")}},
+		{"Get", []coord.Op{coord.GetOp("/tree/big/7")}},
 		{"Set", []coord.Op{coord.SetOp("/tree/big/7", nil, coord.AnyVersion)}},
 		{"Create and Delete", []coord.Op{coord.CreateOp("/tree/big/new", nil, coord.Ephemeral), coord.DeleteOp("/tree/big/new", 0)}},
 	} {

@@ -64,6 +64,8 @@ func TestExpiredTokenIsReplaced(t *testing.T) {
 	w.NoError(err)
 	before := w.do(c, coord.CreateOp("/n", nil), coord.GetOp("/n").Watched()).Watch
 	time.Sleep(3 * time.Second)
+	// The set has to wait in line, and must not lose its connection over that.
+	w.NoError(errOf(w.plain("root", "s3cret").Put(w.ctx, "/team/app/.paddock/turn//0000000000000001", "")))
 	w.do(c, coord.SetOp("/", nil, 0), coord.SyncOp())
 	after := w.do(c, coord.ChildrenOp("/").Watched()).Watch
 	w.do(c, coord.DeleteOp("/n", 0))

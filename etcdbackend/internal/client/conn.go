@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -27,6 +28,8 @@ type conn struct {
 	etcd      *clientv3.Client
 	store     *store
 	keepAlive pb.Lease_LeaseKeepAliveClient
+	touchedAt time.Time     // of the last keep-alive
+	timeout   time.Duration // that it granted
 	watches   *watches
 }
 

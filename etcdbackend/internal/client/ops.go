@@ -2,6 +2,7 @@ package client
 
 import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/paddock/paddock/etcdbackend/internal/layout"
 )
@@ -12,6 +13,8 @@ import (
 func unchanged(key string, revision int64) *pb.Compare {
 	return &pb.Compare{Key: []byte(key), Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: revision}}
 }
+
+func stillAs(kv *mvccpb.KeyValue) *pb.Compare { return unchanged(string(kv.Key), kv.ModRevision) }
 
 func none(prefix string) *pb.Compare {
 	c := unchanged(prefix, 0)

@@ -77,8 +77,7 @@ func (c *conn) handshake(h driver.Handshake) error {
 	if err != nil {
 		return err
 	}
-	timeout, _, err := c.renew()
-	if err != nil {
+	if _, err := c.renew(); err != nil {
 		return err
 	}
 	// Last, since each new stream takes a new auth token, and only the newest is kept fresh by use.
@@ -88,12 +87,13 @@ func (c *conn) handshake(h driver.Handshake) error {
 	if c.ctx.Err() != nil {
 		return c.ctx.Err()
 	}
+	c.store.watches = c.watches
 	b.current.Store(s)
 	b.servers.Reached()
 	if o := b.settings.Observer; o != nil {
 		o.Granted(s.id)
 	}
-	c.link.Connected(s.id, timeout)
+	c.link.Connected(s.id, c.timeout)
 	if b.settings.Upkeep > 0 {
 		b.tasks.Go(func() { c.upkeep(&store{session: s}, h.SessionID == 0) })
 	}
@@ -148,36 +148,45 @@ func (s *session) unlessOvertaken(ctx context.Context, op *pb.RequestOp) error {
 	return err
 }
 
-// renew restarts the lease's time, and returns it with the latest revision.
+// renew restarts the lease's time, and returns the latest revision.
 //
 // A leader answers a keep-alive without asking its quorum, and its successor
 // counts from its own election. So a keep-alive counts only if a linearizable
 // read then shows that the term which began before it still lasts.
-func (c *conn) renew() (timeout time.Duration, revision int64, err error) {
+func (c *conn) renew() (revision int64, err error) {
 	for {
 		term := c.store.term
-		ttl, err := c.touch()
-		if err != nil && c.ctx.Err() == nil {
-			c.keepAlive = nil // A stream keeps the auth token that it began with.
-			ttl, err = c.touch()
-		}
-		if err != nil {
-			return 0, 0, err
-		}
-		if ttl <= 0 {
-			return 0, 0, coord.ErrSessionExpired
+		if err := c.touch(); err != nil {
+			return 0, err
 		}
 		r, err := c.store.read(c.ctx, getLatest(c.store.keys.Meta()))
 		if err != nil {
-			return 0, 0, err
+			return 0, err
 		}
 		if r.Header.RaftTerm == term {
-			return time.Duration(ttl) * time.Second, r.Header.Revision, nil
+			return r.Header.Revision, nil
 		}
 	}
 }
 
-func (c *conn) touch() (ttl int64, err error) {
+// touch restarts the lease's time on whichever member believes that it leads.
+func (c *conn) touch() error {
+	ttl, err := c.sendKeepAlive()
+	if err != nil && c.ctx.Err() == nil {
+		c.keepAlive = nil // A stream keeps the auth token that it began with.
+		ttl, err = c.sendKeepAlive()
+	}
+	if err != nil {
+		return err
+	}
+	if ttl <= 0 {
+		return coord.ErrSessionExpired
+	}
+	c.touchedAt, c.timeout = time.Now(), time.Duration(ttl)*time.Second
+	return nil
+}
+
+func (c *conn) sendKeepAlive() (ttl int64, err error) {
 	if c.keepAlive == nil {
 		if c.keepAlive, err = pb.NewLeaseClient(c.etcd.ActiveConnection()).LeaseKeepAlive(clientv3.WithRequireLeader(c.ctx)); err != nil {
 			return 0, err
@@ -189,7 +198,7 @@ func (c *conn) touch() (ttl int64, err error) {
 }
 
 func (c *conn) answerRenewal(op *coord.Op) (answers, error) {
-	_, revision, err := c.renew()
+	revision, err := c.renew()
 	return answers{results: []coord.Result{{Results: make([]coord.Result, len(op.Ops))}}, revision: revision, shown: revision}, err
 }
 

@@ -32,7 +32,7 @@ func (m *electingMember) Txn(context.Context, *pb.TxnRequest, ...grpc.CallOption
 func TestKeepAliveThatADeposedLeaderAnsweredIsRepeated(t *testing.T) {
 	member := &electingMember{term: 1}
 	c := &conn{ctx: t.Context(), keepAlive: member, store: &store{session: &session{kv: member}, term: 1}}
-	_, _, err := c.renew()
+	_, err := c.renew()
 	require.NoError(t, err)
 	require.Equal(t, []uint64{1, 2}, member.renewedIn)
 }

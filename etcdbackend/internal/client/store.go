@@ -16,6 +16,8 @@ import (
 // A store is one goroutine's way to a session's tree.
 type store struct {
 	*session
+	// watches is nil but for the connection's own goroutine.
+	watches      *watches
 	meta         layout.Meta
 	metaRevision int64
 	term         uint64 // of the last entry that the member is known to have applied

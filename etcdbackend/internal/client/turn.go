@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -9,8 +10,12 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 )
 
-// patience is how long the first in line may take before it is passed over.
-const patience = 250 * time.Millisecond
+const (
+	// patience is how long the first in line may take before it is passed over.
+	patience = 250 * time.Millisecond
+	// longestWait bounds a stall behind several dead writers in a row.
+	longestWait = 5 * time.Second
+)
 
 // A turn is one write's place in the line for a contested node.
 //
@@ -46,36 +51,47 @@ func (t *turn) ended(contested string, won bool) {
 	}
 }
 
-// await returns once nobody is ahead in the line.
+// await returns once nobody is ahead in the line. It lists the line once and then
+// watches single places, so that a long line moves as fast as a short one.
 func (t *turn) await(ctx context.Context) error {
 	s := t.store
-	var first *mvccpb.KeyValue
-	var since time.Time
-	for t.path != "" {
-		r, err := s.read(ctx, list(s.keys.Turns(t.path)))
-		if err != nil {
+	for moving := true; t.path != ""; {
+		ahead, err := t.ahead(ctx)
+		if err != nil || len(ahead) == 0 {
 			return err
 		}
-		line, own := r.Responses[0].GetResponseRange().Kvs, s.keys.Turn(t.path, s.id)
-		slices.SortFunc(line, func(a, b *mvccpb.KeyValue) int { return int(a.ModRevision - b.ModRevision) })
-		ahead := slices.IndexFunc(line, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == own })
-		switch {
-		case ahead < 0:
-			t.path = "" // It was passed over, and joins again with its next loss.
-			return nil
-		case ahead == 0:
-			return nil
-		case first == nil || first.ModRevision != line[0].ModRevision:
-			first, since = line[0], time.Now()
-		case time.Since(since) > patience:
-			key := string(first.Key)
-			if _, err := s.try(ctx, []*pb.Compare{unchanged(key, first.ModRevision)}, []*pb.RequestOp{remove(key)}, nil); err != nil {
+		if n := len(ahead); n > 1 && moving {
+			if moved, err := s.awaitChange(ctx, ahead[n-2], min(time.Duration(n)*patience, longestWait)); err != nil {
 				return err
+			} else if moved {
+				ahead = ahead[n-1:]
 			}
 		}
-		pause(ctx, time.Duration(ahead-1)*time.Millisecond+time.Since(since)/8)
+		first := ahead[0]
+		if moving, err = s.awaitChange(ctx, first, patience); err == nil && !moving {
+			_, err = s.try(ctx, []*pb.Compare{stillAs(first)}, []*pb.RequestOp{remove(string(first.Key))}, nil)
+		}
+		if err != nil || len(ahead) == 1 {
+			return err
+		}
 	}
 	return nil
+}
+
+// ahead returns the places before this one, in order.
+func (t *turn) ahead(ctx context.Context) ([]*mvccpb.KeyValue, error) {
+	s := t.store
+	r, err := s.read(ctx, list(s.keys.Turns(t.path)))
+	if err != nil {
+		return nil, err
+	}
+	line, own := r.Responses[0].GetResponseRange().Kvs, s.keys.Turn(t.path, s.id)
+	slices.SortFunc(line, func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.ModRevision, b.ModRevision) })
+	i := slices.IndexFunc(line, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == own })
+	if i < 0 {
+		t.path = "" // It was passed over, and joins again with its next loss.
+	}
+	return line[:max(i, 0)], nil
 }
 
 // leave gives up the place of a write that ends without a commit. If that fails,

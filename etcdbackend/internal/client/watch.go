@@ -68,6 +68,8 @@ type watches struct {
 	// news are the events not yet delivered. All through synced have arrived.
 	news   []news
 	synced int64
+
+	awaited *awaited // nil unless a write waits in line
 }
 
 func (c *conn) openWatches(ctx context.Context) (*watches, error) {
@@ -226,6 +228,9 @@ func (w *watches) absorb(r *pb.WatchResponse) error {
 	switch {
 	case r.CompactRevision != 0:
 		return fmt.Errorf("a watch fell behind the compaction of revision %d", r.CompactRevision)
+	case r.CancelReason != "" && r.Created && w.awaited != nil:
+		w.awaited.refused = true
+		w.unconfirmed--
 	case r.CancelReason != "":
 		return fmt.Errorf("etcd ended a watch: %s", r.CancelReason)
 	case r.Created:

@@ -40,9 +40,11 @@ func (x access) variable(name string) string {
 	return "PADDOCK_" + strings.ToUpper(strings.ReplaceAll(x.prefix+name, "-", "_"))
 }
 
+func (x access) flagged(name string) bool { return x.cmd.PersistentFlags().Changed(x.prefix + name) }
+
 func (x access) get(name string) string {
-	if f := x.cmd.PersistentFlags().Lookup(x.prefix + name); f != nil && f.Changed {
-		return f.Value.String()
+	if x.flagged(name) {
+		return x.cmd.PersistentFlags().Lookup(x.prefix + name).Value.String()
 	}
 	return os.Getenv(x.variable(name))
 }
@@ -100,9 +102,12 @@ func readAll(r io.Reader, name string) ([]byte, error) {
 func (x access) tls() (*tls.Config, error) {
 	ca, cert, key := x.get("tls-ca"), x.get("tls-cert"), x.get("tls-key")
 	on, err := strconv.ParseBool(cmp.Or(x.get("tls"), "false"))
-	if err != nil {
+	switch off := !on && x.flagged("tls"); { // The flag outranks the variables.
+	case err != nil:
 		return nil, fmt.Errorf("%s must be true or false", x.variable("tls"))
-	} else if !on && ca+cert+key == "" {
+	case off && (x.flagged("tls-ca") || x.flagged("tls-cert") || x.flagged("tls-key")):
+		return nil, fmt.Errorf("--%stls=false contradicts the other TLS flags", x.prefix)
+	case off, !on && ca+cert+key == "":
 		return nil, nil
 	}
 	config := &tls.Config{}

@@ -158,6 +158,8 @@ func TestErrorsNameTheirCause(t *testing.T) {
 	s.fails(2, "unknown flag", "ls", "--password", "x")
 	s.fails(1, "PADDOCK_PASSWORD", "ls", "--user", "alice")
 	s.fails(1, "no PEM certificate", "ls", "--tls-ca", "go.mod")
+	s.fails(1, "contradicts", "ls", "--tls=false", "--tls-ca", "go.mod")
+	s.with("PADDOCK_TLS_CA=go.mod").ok("ls", "--tls=false")
 	s.fails(2, "below 2^62", "raise-tokens", "9223372036854775807")
 	s.fails(2, "zk:// or etcd://", "move", "sim://", "sim://")
 	shell{T: t}.fails(2, "PADDOCK_BACKEND", "ls")

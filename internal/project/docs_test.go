@@ -2,6 +2,7 @@ package project_test
 
 import (
 	"cmp"
+	"go/format"
 	"os"
 	"path"
 	"regexp"
@@ -22,7 +23,7 @@ func blocks(page, language string) (found []string) {
 
 func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
 
-func TestEverySnippetIsCompiled(t *testing.T) {
+func TestEverySnippetIsCompiledAndWhole(t *testing.T) {
 	var sources []string
 	for _, source := range files(t, ".go") {
 		sources = append(sources, squeeze(source))
@@ -31,6 +32,8 @@ func TestEverySnippetIsCompiled(t *testing.T) {
 		for _, snippet := range blocks(page, "go") {
 			quoted := slices.ContainsFunc(sources, func(s string) bool { return strings.Contains(s, squeeze(snippet)) })
 			assert.True(t, quoted, "%s has code that is in no Go file:\n%s", name, snippet)
+			_, err := format.Source([]byte(snippet))
+			assert.NoError(t, err, "%s has code that is not whole statements:\n%s", name, snippet)
 		}
 	}
 }

@@ -88,8 +88,9 @@ func (q *Queue) listDelayed(ctx context.Context, s coord.Session, names []string
 }
 
 // promote moves the items that are due to their lanes. Each is deleted in the
-// transaction that puts it, so only one consumer succeeds.
-func (q *Queue) promote(ctx context.Context, s coord.Session, delayed []string) error {
+// transaction that puts it, so only one consumer succeeds. A loser that can wait
+// leaves the rest to the winner, or they would all race for every item.
+func (q *Queue) promote(ctx context.Context, s coord.Session, delayed []string, p patience) error {
 	for _, name := range delayed {
 		if !isDue(name) {
 			break
@@ -104,6 +105,9 @@ func (q *Queue) promote(ctx context.Context, s coord.Session, delayed []string) 
 			return nil
 		} else if errors.Is(err, coord.ErrNoNode) {
 			branch.Reached(ctx, "another has moved a due item")
+			if p == waitInLine {
+				return nil
+			}
 		} else if err != nil {
 			return err
 		}

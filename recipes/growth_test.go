@@ -87,6 +87,35 @@ func TestOneItemCostsTheSameHoweverManyConsumersAreIdle(t *testing.T) {
 	require.LessOrEqual(t, cost[100], cost[10]+10)
 }
 
+func TestItemsDueTogetherCostLittleMoreWithManyConsumersIdle(t *testing.T) {
+	const items = 100
+	cost := map[int]int{}
+	for _, idle := range []int{10, 100} {
+		onSim(t, func(t *testing.T, w *world) {
+			var (
+				m     meter
+				acked atomic.Int64
+			)
+			c, due := m.on(w.client("a", wide)), time.Now().Add(10*time.Second)
+			for range idle {
+				go func() {
+					q := recipes.NewQueue(c, "/q")
+					for claim, err := q.Take(w.ctx); err == nil && claim.Ack(w.ctx) == nil; claim, err = q.Take(w.ctx) {
+						acked.Add(1)
+					}
+				}()
+			}
+			for range items {
+				require.NoError(t, recipes.NewQueue(w.admin, "/q").PutAt(w.ctx, nil, 0, due))
+			}
+			cost[idle], _ = m.during(func() { time.Sleep(time.Until(due) + time.Second) })
+			t.Log(idle, "idle consumers:", cost[idle], "requests")
+			require.EqualValues(t, items, acked.Load())
+		})
+	}
+	require.Less(t, cost[100], 2*cost[10])
+}
+
 func TestTakeCostsTheSameHoweverManyPrioritiesWereUsed(t *testing.T) {
 	onSim(t, func(t *testing.T, w *world) {
 		var m meter

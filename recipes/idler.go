@@ -39,6 +39,7 @@ type idler struct {
 	free     map[string]time.Time // the items that look unclaimed, and since when
 	finished map[string]bool      // items whose deletion came before their claim's
 	delayed  []string
+	moving   time.Time // when another last seemed to be moving those that are due
 }
 
 func (i *idler) isFirst() bool { return len(i.ahead) == 0 }
@@ -52,6 +53,7 @@ func (i *idler) wait(ctx context.Context, changed <-chan coord.Event, delayed []
 		}
 	}
 	i.free, i.finished, i.delayed = map[string]time.Time{}, map[string]bool{}, slices.Clone(delayed)
+	i.moving = time.Now()
 	if i.isFirst() {
 		nextEvent(changed, i.nextLook())
 		return nil
@@ -129,7 +131,7 @@ func (i *idler) note(e coord.Event) {
 		if at, found := slices.BinarySearch(i.delayed, name); created && !found {
 			i.delayed = slices.Insert(i.delayed, at, name)
 		} else if !created && found {
-			i.delayed = slices.Delete(i.delayed, at, at+1)
+			i.delayed, i.moving = slices.Delete(i.delayed, at, at+1), time.Now()
 		}
 	case isClaim && !created && i.finished[item]:
 		delete(i.finished, item)
@@ -151,7 +153,9 @@ func (i *idler) nextLook() (at time.Time) {
 		return time.Now() // There is one for each of those ahead, too.
 	}
 	if len(i.delayed) > 0 {
-		at = dueOf(i.delayed[0])
+		if at = dueOf(i.delayed[0]); at.Before(i.moving) {
+			at = i.moving
+		}
 	}
 	for _, since := range i.free {
 		if at.IsZero() || since.Before(at) {

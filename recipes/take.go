@@ -27,7 +27,7 @@ func (q *Queue) take(ctx context.Context, p patience) (*Claim, error) {
 	}
 	w := beginWait(q.client, "Queue", q.path)
 	claim, err := onSession(ctx, q.client, func(s coord.Session) (*Claim, error) {
-		t := &taker{queue: q, session: s, wait: w}
+		t := &taker{queue: q, session: s, wait: w, patience: p}
 		if p == waitInLine {
 			t.idle = &idler{queue: q, session: s}
 			defer t.idle.leave(ctx)
@@ -47,10 +47,11 @@ func (q *Queue) take(ctx context.Context, p patience) (*Claim, error) {
 
 // A taker is one call of Take or TryTake, on one session.
 type taker struct {
-	queue   *Queue
-	session coord.Session
-	wait    *wait
-	idle    *idler // nil for TryTake
+	queue    *Queue
+	session  coord.Session
+	wait     *wait
+	patience patience
+	idle     *idler // nil for TryTake
 	// promoted makes the next look pass over delayed items, so that a stream of
 	// them cannot keep it from claiming.
 	promoted bool
@@ -91,7 +92,7 @@ func (t *taker) look(ctx context.Context) (*Claim, error) {
 		return nil, err
 	}
 	if t.promoted = !t.promoted && len(delayed) > 0 && isDue(delayed[0]); t.promoted {
-		t.stuck = q.promote(ctx, s, delayed)
+		t.stuck = q.promote(ctx, s, delayed, t.patience)
 		return nil, nil
 	}
 	v := &survey{t, list.Children, checkAt(revisionPath, revision.Stat.Version)}

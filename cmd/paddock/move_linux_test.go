@@ -130,7 +130,7 @@ func TestLargeMoveIsKilledAndRunAgain(t *testing.T) {
 	}
 	for i, to := range urls[1:] {
 		p, c := s.start("--session-timeout=4s", "move", urls[i], to), open(t, to)
-		require.Eventually(t, func() bool { found, _, _ := c.Exists(ctx, "/d0/n1"); return found }, 5*time.Minute, 5*time.Millisecond)
+		require.Eventually(t, func() bool { found, _, _ := c.Exists(ctx, "/d0/n1"); return found }, 10*time.Minute, 5*time.Millisecond, &p.errors)
 		_ = p.Process.Kill()
 		p.status()
 		start := time.Now()

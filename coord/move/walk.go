@@ -61,14 +61,8 @@ func (s *side) visit(ctx context.Context, w *walk, wanted []node) error {
 	s.options.Progress(w.step, w.seen)
 	parents := slices.DeleteFunc(slices.Clone(nodes), func(n node) bool { return n.stat.NumChildren == 0 })
 	for run := range runs(parents, len(parents), namesAtOnce, func(n node) int { return int(n.stat.NumChildren) }) {
-		children, err := s.childrenOf(ctx, w, run)
-		if err != nil {
+		if err := s.visitChildren(ctx, w, run); err != nil {
 			return err
-		}
-		for chunk := range slices.Chunk(children, nodesAtOnce) {
-			if err := s.visit(ctx, w, chunk); err != nil {
-				return err
-			}
 		}
 	}
 	if w.after != nil {
@@ -77,24 +71,35 @@ func (s *side) visit(ctx context.Context, w *walk, wanted []node) error {
 	return nil
 }
 
-func (s *side) childrenOf(ctx context.Context, w *walk, parents []node) (children []node, err error) {
+// visitChildren makes a batch of nodes at a time, since a node is many times the size of its name.
+func (s *side) visitChildren(ctx context.Context, w *walk, parents []node) error {
 	lists, err := s.do(ctx, each(parents, func(n node) coord.Op { return coord.ChildrenOp(n.path) }), coord.ErrNoNode)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	var batch []node
 	for i, parent := range parents {
 		names := s.own(parent.path, lists[i].Children)
 		copies := names
 		if w.listed != nil {
 			if copies, err = w.listed(parent, names); err != nil {
-				return nil, err
+				return err
 			}
 		}
 		for j, name := range names {
-			children = append(children, node{path: path.Join(parent.path, name), copy: path.Join(parent.copy, copies[j])})
+			batch = append(batch, node{path: path.Join(parent.path, name), copy: path.Join(parent.copy, copies[j])})
+			if len(batch) == nodesAtOnce {
+				if err := s.visit(ctx, w, batch); err != nil {
+					return err
+				}
+				batch = nil
+			}
 		}
 	}
-	return children, nil
+	if len(batch) == 0 {
+		return nil
+	}
+	return s.visit(ctx, w, batch)
 }
 
 // own drops the children that are no part of the tree.

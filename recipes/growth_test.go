@@ -179,8 +179,8 @@ func TestHandOverCostsLittleWhenThoseNextInLineHaveGoneToo(t *testing.T) {
 		start(w, recipes.NewElection(dying, "/e", "doomed").Campaign).must()
 		for range candidates {
 			go func() {
-				for leader := range e.Observe(w.ctx) {
-					if leader.ID == "survivor" {
+				for leader, err := range e.Observe(w.ctx) {
+					if err == nil && leader.ID == "survivor" {
 						seen.Add(1)
 					}
 				}

@@ -181,7 +181,7 @@ func (a *app) lasting(t task) func(*cobra.Command, []string) error {
 		defer c.Close()
 		if err = t(ctx, c, path); errors.Is(err, coord.ErrNoAuth) {
 			if closed, _ := move.Closed(ctx, c); closed {
-				err = fmt.Errorf("%w\nA move has closed this root: use its destination, or see paddock reopen --help", err)
+				err = fmt.Errorf("%w\nA move has closed this root: finish the move and use its destination, or see paddock reopen --help", err)
 			}
 		}
 		return explain(ctx, err)

@@ -36,16 +36,22 @@ func (s *Sim) Check(history linearizability.History) {
 func (s *Sim) Eventually(name string, within time.Duration, check func() error) {
 	s.run.Heal(true)
 	s.run.Allow(within)
-	for deadline := time.Now().Add(within); s.Context().Err() == nil; time.Sleep(min(max(within/200, 100*time.Millisecond), time.Until(deadline))) {
-		s.run.Revive()
-		err := check()
+	name, late := fmt.Sprintf("eventually %q", name), fmt.Sprintf("%v after the last fault: ", within)
+	// The margin is for a last check that begins at the deadline.
+	defer s.run.FailAfter(within+time.Millisecond, name, late+"its check has not returned")()
+	for deadline := time.Now().Add(within); s.Context().Err() == nil; {
+		err := s.run.Revive()
+		if err == nil {
+			err = check()
+		}
 		if err == nil {
 			return
 		}
 		if !time.Now().Before(deadline) {
-			s.run.Fail(fmt.Sprintf("eventually %q", name), fmt.Sprintf("%v after the last fault: %v", within, err))
+			s.run.Fail(name, late+err.Error())
 			break
 		}
+		time.Sleep(min(max(within/200, 100*time.Millisecond), time.Until(deadline)))
 	}
 	runtime.Goexit()
 }

@@ -113,6 +113,42 @@ func TestExhaustiveSearchNoticesWhatItCannotReplay(t *testing.T) {
 	}
 }
 
+func TestExhaustiveSearchNoticesAMapThatOrdersCallsOrSaves(t *testing.T) {
+	withoutSimgo(t)
+	for _, saves := range []bool{false, true} {
+		f := find(t, func(s *simtest.Sim) {
+			store := simtest.NewRemote(s, "store", func(string) bool { return true })
+			for key := range map[string]bool{"x": true, "y": true} {
+				if saves {
+					s.Host("a").Save(key, nil)
+				} else {
+					_, _ = store.Call(s.Context(), s.Host("a"), key)
+				}
+			}
+		}, simtest.WithExhaustive(0, 0))
+		require.Equal(t, "the scenario does the same every time", f.Check)
+	}
+}
+
+func TestExhaustiveSearchOrdersAllOfAStepOrSaysSo(t *testing.T) {
+	assert.Len(t, outcomesOf(t, func(s *simtest.Sim, saw func(any)) {
+		var first sync.Once
+		store, h := simtest.NewRemote(s, "store", func(n int) int { first.Do(func() { saw(n) }); return n }), s.Host("a")
+		for i := range 10 {
+			go func() { _, _ = store.Call(s.Context(), h, i) }()
+		}
+		time.Sleep(time.Second)
+	}, simtest.WithExhaustive(0, 1)), 10)
+
+	result := simtest.Explore(t, func(s *simtest.Sim) {
+		for i := range 33 {
+			s.Go(fmt.Sprint(i), func(context.Context) {})
+		}
+	}, simtest.WithExhaustive(0, 1))
+	assert.False(t, result.Complete)
+	assert.Contains(t, result.String(), "too many events")
+}
+
 func TestFaultLastsItsTimeAfterASleep(t *testing.T) {
 	for _, before := range []time.Duration{0, 500 * time.Millisecond, 61 * time.Second} {
 		simtest.Run(t, func(s *simtest.Sim) {
@@ -145,6 +181,10 @@ func TestNoDescendantOfACrashedProcessAssertsAnything(t *testing.T) {
 			complain := func() { assert.NoError(s, c.Sync(context.Background())) }
 			context.AfterFunc(ctx, func() { s.Errorf("from an AfterFunc") })
 			time.AfterFunc(2*time.Second, complain)
+			s.Go("child", func(ctx context.Context) {
+				<-ctx.Done()
+				s.Errorf("from a task")
+			})
 			go func() {
 				go func() {
 					<-ctx.Done()

@@ -99,7 +99,10 @@ func (h *Host) Save(key string, data []byte) {
 		if s.disks[name] == nil {
 			s.disks[name] = map[string][]byte{}
 		}
-		if s.disks[name][key] = bytes.Clone(data); r.Story != nil {
+		s.disks[name][key] = bytes.Clone(data)
+		r.Note(key)
+		r.Note(string(data))
+		if r.Story != nil {
 			r.Story.Add(story.Step, story.Label(name), fmt.Sprintf("saves %q = %.48q", key, data))
 		}
 	})
@@ -142,7 +145,7 @@ type Remote[Request, Reply any] struct {
 	handle func(Request) Reply
 }
 
-// NewRemote returns a remote on a machine of that name, which a search never
+// NewRemote returns a remote on a machine of that name, which only a script
 // kills. handle is called for one request at a time, unless it waits.
 func NewRemote[Request, Reply any](s *Sim, name string, handle func(Request) Reply) *Remote[Request, Reply] {
 	return &Remote[Request, Reply]{s.Host(name), handle}

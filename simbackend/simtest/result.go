@@ -26,13 +26,15 @@ type Result struct {
 	// VirtualTime adds up the runs' clocks. Elapsed is real, without shrinking.
 	VirtualTime, Elapsed time.Duration
 	// Complete is true if an exhaustive search played every run within its
-	// bounds. Otherwise the search found a failure or ran out of budget.
+	// bounds. Otherwise the search found a failure, ran out of budget, or met a
+	// step with over 31 events to order.
 	Complete bool
 	// Failure is nil unless a check broke.
 	Failure *Failure
 
 	strategy strategy
 	replayed bool
+	crowded  bool
 }
 
 func (r Result) String() string {
@@ -50,6 +52,8 @@ func (r Result) String() string {
 		ending = "is complete and found nothing"
 	} else if r.Failure != nil {
 		ending = "found a failure"
+	} else if r.crowded {
+		ending = "found nothing, but had too many events in one step to try every order"
 	}
 	text := fmt.Sprintf("%s %s: %s, %s, %v of virtual time in %v", name, ending, story.Plural(r.Runs, "run"),
 		story.Plural(r.Schedules, "distinct schedule"), r.VirtualTime.Round(time.Second), r.Elapsed.Round(time.Millisecond))

@@ -62,7 +62,7 @@ func Find(t *testing.T, scenario Scenario, opts ...Option) Result {
 	if s.Found != nil {
 		result.Failure = j.explain(p, s.Found)
 	} else if result.Failure = j.unmet(&s.Tally); result.Failure == nil {
-		result.Complete = complete
+		result.Complete, result.crowded = complete, s.Crowded
 	}
 	return result
 }

@@ -28,7 +28,8 @@ type Service struct {
 // does reaches a client, the network, its disk or an assertion. Without simgo, a
 // goroutine that a timer wakes does run on until it tries one of those, and so can
 // still change variables that it shares with the scenario. Once the run has its
-// verdict, ctx ends, so that the goroutines can.
+// verdict, ctx ends, so that the goroutines can. One that then stays blocked fails
+// the run, since Go cannot free it; simgo ends those that loop on a timer.
 //
 // Neither [Sim.Wait] nor the end of the scenario waits for a service.
 func (s *Sim) Service(name string, main func(ctx context.Context, h *Host), opts ...coord.Option) *Service {

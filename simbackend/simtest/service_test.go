@@ -245,3 +245,20 @@ func TestRemoteCallCanArriveLateOrLoseItsReply(t *testing.T) {
 		})
 	}, simtest.WithRuns(200)))
 }
+
+func TestServiceStartsOnAPreparedDiskAndOutlivesNoPause(t *testing.T) {
+	simtest.Run(t, func(s *simtest.Sim) {
+		var j journal
+		s.Host("a").Save("key", []byte("value"))
+		service := s.Service("a", func(ctx context.Context, h *simtest.Host) {
+			h.Client()
+			j.add(string(h.Load("key")))
+			<-ctx.Done()
+		})
+		require.Equal(s, []string{"value"}, j.take())
+		service.Pause(time.Hour)
+		service.Kill()
+		service.Start()
+		require.Equal(s, []string{"value"}, j.take())
+	})
+}

@@ -86,7 +86,8 @@ func (unhurried) Deadline() (time.Time, bool) { return time.Unix(1<<40, 0), true
 // scenario does before it is undisturbed.
 //
 // A plain go statement works too, but a task has a name in reports, its panic
-// is caught, and it is told apart from a sibling that sends the same request.
+// is caught, and it is told apart from a sibling that sends the same request. A
+// task that a process starts dies with it.
 func (s *Sim) Go(name string, fn func(ctx context.Context)) { s.run.Go(name, nil, fn) }
 
 // Process starts a task with a client of its own, of the same name. Random
@@ -99,8 +100,8 @@ func (s *Sim) Process(name string, fn func(ctx context.Context, c coord.Coordina
 	p.Start(func(ctx context.Context) { fn(ctx, c) })
 }
 
-// Inject is the ensemble's. A fault on a client also strikes its links to other
-// processes.
+// Inject is the ensemble's. A partition, refusal, delay or dropped connection also
+// strikes the client's links to other processes.
 func (s *Sim) Inject(ctx context.Context, f fault.Fault) error {
 	s.run.Turn(nil, "fault", run.Eager)
 	return s.Ensemble.Inject(ctx, f)
@@ -110,8 +111,8 @@ func (s *Sim) Inject(ctx context.Context, f fault.Fault) error {
 const Servers = run.Servers
 
 // InjectTowards is Inject for the links between the fault's client and one peer:
-// another process, or [Servers]. The fault is a partition, a refusal, a delay or a
-// dropped connection.
+// another process, or [Servers]. The fault is a partition, a refusal, a delay, a
+// dropped connection, or the loss of the next request or reply.
 func (s *Sim) InjectTowards(peer string, f fault.Fault) error { return s.run.InjectTowards(peer, f) }
 
 // Wait waits for every task, and then does as [Sim.Heal]. Call it from the

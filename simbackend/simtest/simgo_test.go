@@ -245,3 +245,59 @@ func TestPackageStateIsReported(t *testing.T) {
 	f := find(t, func(s *simtest.Sim) { _, _, _ = s.Client("a").Exists(s.Context(), fmt.Sprint("/", runs.Add(1))) })
 	assert.Contains(t, f.Message, "state that is kept between runs")
 }
+
+func TestPanicOfAPlainGoroutineIsAFailure(t *testing.T) {
+	simtest.SkipWithoutSimgo(t)
+	f := find(t, func(s *simtest.Sim) {
+		work := make(chan int, 1)
+		go func() { work <- 1 }()
+		go close(work)
+		time.Sleep(time.Second)
+	})
+	assert.Regexp(t, `no panic at simgo_test.go:\d+`, f.Check)
+	assert.Contains(t, f.Message, "send on closed channel")
+}
+
+func TestSyncMapIsInterleaved(t *testing.T) {
+	simtest.SkipWithoutSimgo(t)
+	assert.Equal(t, []string{"1", "2"}, outcomesOf(t, func(_ *simtest.Sim, saw func(any)) {
+		var m sync.Map
+		var winners atomic.Int64
+		for range 2 {
+			go func() {
+				if _, taken := m.Load("key"); !taken {
+					m.Store("key", winners.Add(1))
+				}
+			}()
+		}
+		time.Sleep(time.Second)
+		saw(winners.Load())
+	}, simtest.WithExhaustive(0, 1)))
+}
+
+func TestExhaustiveSearchTriesEveryOrderOfASmallMap(t *testing.T) {
+	simtest.SkipWithoutSimgo(t)
+	assert.Equal(t, []string{"[0 1 2]", "[1 2 0]", "[2 0 1]"}, outcomesOf(t, func(_ *simtest.Sim, saw func(any)) {
+		saw(slices.Collect(maps.Keys(map[int]bool{0: true, 1: true, 2: true})))
+	}, simtest.WithExhaustive(0, 1)))
+}
+
+func TestServiceTakesItsLoopsAlong(t *testing.T) {
+	simtest.SkipWithoutSimgo(t)
+	simtest.Explore(t, func(s *simtest.Sim) {
+		s.Service("a", func(ctx context.Context, h *simtest.Host) {
+			go func() {
+				for range time.Tick(time.Second) {
+					h.Load("key")
+				}
+			}()
+			go func() {
+				for {
+					time.Sleep(time.Second)
+				}
+			}()
+			<-ctx.Done()
+		})
+		time.Sleep(5 * time.Second)
+	}, simtest.WithRuns(20))
+}

@@ -65,6 +65,21 @@ var commonEdits = []edit{
 	after("runtime/chan.go", "func selectnbrecv(elem unsafe.Pointer, c *hchan) (selected, received bool) {", yield),
 	after("runtime/select.go", "nsends, nrecvs int, block bool) (int, bool) {", yield),
 	after("runtime/select.go", "pollorder = pollorder[:norder]", "; simSelect(scases, nsends, pollorder)"),
+	after("sync/map.go", `isync "internal/sync"`, `; "internal/runtime/sys"`),
+	after("sync/map.go", "Load(key any) (value any, ok bool) {", yield),
+	after("sync/map.go", ") Store(key, value any) {", yield),
+	after("sync/map.go", "Clear() {", yield),
+	after("sync/map.go", "(actual any, loaded bool) {", yield),
+	after("sync/map.go", "(value any, loaded bool) {", yield),
+	after("sync/map.go", ") Delete(key any) {", yield),
+	after("sync/map.go", "(previous any, loaded bool) {", yield),
+	after("sync/map.go", "(swapped bool) {", yield),
+	after("sync/map.go", "(deleted bool) {", yield),
+	after("sync/map.go", "Range(f func(key, value any) bool) {", yield),
+
+	// How it ends.
+	after("runtime/time.go", "func timeSleep(ns int64) {", " simSleep(sys.GetCallerPC())"),
+	before("runtime/panic.go", "preprintpanics(&p)", "simPanicked(e); "),
 
 	// Timers: their order, and whose goroutine an AfterFunc starts.
 	after("runtime/time.go", "type timer struct {", " simTag unsafe.Pointer; simRank uint32"),

@@ -85,6 +85,14 @@ func (c *Client) Detach(p Process) { c.processes = remove(c.processes, p) }
 // Paused reports whether the client's processes must hold still.
 func (c *Client) Paused() bool { return c.paused.on(c.world) }
 
+// Unpause ends a pause early.
+func (c *Client) Unpause() {
+	if c.Paused() {
+		c.paused = span{}
+		c.world.refreshClient(c)
+	}
+}
+
 // Now reads the client's monotonic clock.
 func (c *Client) Now() time.Duration {
 	elapsed := c.world.now - c.clock.since

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/simbackend/simtest/internal/run"
 	"github.com/paddock/paddock/simbackend/simtest/internal/story"
 )
@@ -21,7 +23,7 @@ func Call[Request, Reply any](ctx context.Context, n *Network, p, server *run.Pr
 	var (
 		c      call[Reply]
 		sent   bool
-		text   = fmt.Sprintf("%+v", request)
+		text   = textOf(request)
 		stop   = context.AfterFunc(ctx, func() { n.run.Do(c.signal.raise) })
 		r      = n.run
 		served = label(server.Client)
@@ -33,13 +35,23 @@ func Call[Request, Reply any](ctx context.Context, n *Network, p, server *run.Pr
 		}
 		l := n.open(p, server.Client, text)
 		l.onBreak = func() { c.end(n, p, *new(Reply), errBroken) }
+		if delay, ok := n.spring(l, fault.KindDelay, ""); ok {
+			l.delayed = delay.until
+		}
 		l.ways[0].send(&packet{
 			describe: func() string { return label(p.Client) + "'s call " + text },
 			arrive: func(*packet) func() {
+				if server.Dead() {
+					n.reset(l)
+					return nil
+				}
+				r.Note(text)
+				l.ends[1] = server
+				n.watch(server)
 				return func() {
 					go r.Guard(func() {
 						answer := handle(request)
-						r.Story.Add(story.Step, served, fmt.Sprintf("answers %s's %s with %+v", label(p.Client), text, answer))
+						r.Story.Add(story.Step, served, fmt.Sprintf("answers %s's %s with %s", label(p.Client), text, textOf(answer)))
 						r.Do(func() { c.answer(n, l, answer) })
 					})
 				}
@@ -61,6 +73,13 @@ func Call[Request, Reply any](ctx context.Context, n *Network, p, server *run.Pr
 	return reply, err
 }
 
+var pointer = regexp.MustCompile(`\b0x[0-9a-f]{9,}\b`)
+
+// textOf leaves out addresses, which differ from play to play.
+func textOf[T any](message T) string {
+	return pointer.ReplaceAllString(fmt.Sprintf("%+v", message), "0x…")
+}
+
 type call[Reply any] struct {
 	signal signal
 	ended  bool
@@ -69,6 +88,9 @@ type call[Reply any] struct {
 }
 
 func (c *call[Reply]) answer(n *Network, l *link, reply Reply) {
+	if l.ends[1].Dead() {
+		return
+	}
 	l.ways[1].send(&packet{
 		describe: func() string { return "the reply to " + label(l.sides[0]) + "'s call" },
 		arrive: func(*packet) func() {

@@ -149,13 +149,15 @@ func (c *conn) send(data []byte) {
 }
 
 func (c *conn) receive(p *packet) func() {
+	if c.closed || c.process().Dead() {
+		c.link.ways[c.side].sendReset()
+		return nil
+	}
 	if s := c.net.run.Story; s != nil {
 		s.Add(story.Step, label(c.link.sides[c.side]), "gets "+excerpt(p.data)+" from "+label(c.link.sides[1-c.side]))
 	}
-	if !c.closed {
-		c.unread.Write(p.data)
-		c.net.wake(c.process(), &c.signal)
-	}
+	c.unread.Write(p.data)
+	c.net.wake(c.process(), &c.signal)
 	return nil
 }
 
@@ -176,14 +178,28 @@ func (c *conn) finish() {
 		return
 	}
 	c.halfClosed = true
+	c.sendEnd()
+}
+
+// abandon is the kernel's closing of a dead process's socket.
+func (c *conn) abandon() {
+	if c.answered && c.unread.Len() == 0 {
+		c.sendEnd()
+	} else {
+		c.link.ways[c.side].sendReset()
+	}
+}
+
+func (c *conn) sendEnd() {
 	c.link.ways[c.side].send(&packet{
+		bare:     true,
 		describe: func() string { return "the end of " + label(c.link.sides[c.side]) + "'s connection" },
 		arrive: func(*packet) func() {
 			if o := c.other; o.err == nil {
 				o.err = io.EOF
 				c.net.wake(o.process(), &o.signal)
 			}
-			if c.err != nil {
+			if c.err != nil && len(c.link.ways[c.side].queue) == 0 {
 				c.net.forget(c.link)
 			}
 			return nil

@@ -162,7 +162,9 @@ func (n *Network) connect(p *run.Process, machine *ensemble.Client, to addr) *co
 		near.fail()
 		far.fail()
 	}
+	l.onDeath = func(side int) { [...]*conn{near, far}[side].abandon() }
 	l.ways[0].send(&packet{
+		bare:     true,
 		describe: func() string { return label(p.Client) + "'s dial to " + story.Label(to.String()) },
 		arrive: func(*packet) func() {
 			listener := n.listening(to)

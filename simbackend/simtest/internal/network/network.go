@@ -20,6 +20,7 @@ type Network struct {
 	opened    []*link // since the last step
 	links     []*link
 	cuts      []cut
+	armed     []cut // delays and losses that wait for their message
 	lanes     map[[2]int]*run.Lane
 	watched   []*run.Process
 	ports     int
@@ -43,6 +44,8 @@ type link struct {
 	broken  bool
 	// onBreak tells the ends, each in a step of its own.
 	onBreak func()
+	// onDeath, if set, is what the kernel sends for a side whose process has died.
+	onDeath func(side int)
 }
 
 type way struct {
@@ -55,6 +58,7 @@ type way struct {
 // A packet's arrive runs under the lock, and may return a function that wakes its reader.
 type packet struct {
 	data     []byte
+	bare     bool // it only opens or ends a connection
 	withheld bool // it was sent during a pause, and leaves only after it
 	describe func() string
 	arrive   func(*packet) (wake func())
@@ -64,7 +68,7 @@ type packet struct {
 type cut struct {
 	client, peer string
 	until        time.Duration
-	loud         bool
+	kind         fault.Kind
 }
 
 func (c *cut) covers(l *link) bool {
@@ -72,8 +76,19 @@ func (c *cut) covers(l *link) bool {
 	return a != b && ((c.client == a && (c.peer == "" || c.peer == b)) || (c.client == b && (c.peer == "" || c.peer == a)))
 }
 
-func (n *Network) isCut(l *link, loud bool) bool {
-	return slices.ContainsFunc(n.cuts, func(c cut) bool { return c.loud == loud && n.run.World.Now() < c.until && c.covers(l) })
+func (n *Network) isCut(l *link, kind fault.Kind) bool {
+	return slices.ContainsFunc(n.cuts, func(c cut) bool { return c.kind == kind && n.run.World.Now() < c.until && c.covers(l) })
+}
+
+// spring takes the first armed fault of a kind that covers l, and is aimed at client if that is named.
+func (n *Network) spring(l *link, kind fault.Kind, client string) (cut, bool) {
+	for i, c := range n.armed {
+		if c.kind == kind && n.run.World.Now() < c.until && c.covers(l) && (client == "" || client == c.client) {
+			n.armed = slices.Delete(n.armed, i, i+1)
+			return c, true
+		}
+	}
+	return cut{}, false
 }
 
 func (n *Network) open(from *run.Process, to *ensemble.Client, order string) *link {
@@ -103,7 +118,7 @@ func (n *Network) Offer(r *run.Run) {
 	for _, l := range n.links {
 		for i := range l.ways {
 			w, from, to := &l.ways[i], l.sides[i], l.sides[1-i]
-			if len(w.queue) == 0 || r.Over() || r.World.Now() < l.delayed || to.Paused() || n.isCut(l, false) {
+			if len(w.queue) == 0 || r.Over() || r.World.Now() < l.delayed || to.Paused() || n.isCut(l, fault.KindPartition) {
 				continue
 			}
 			if w.queue[0].withheld && from.Paused() {
@@ -130,13 +145,32 @@ func (n *Network) lane(from, to *ensemble.Client) *run.Lane {
 func (w *way) Describe() string { return w.queue[0].describe() }
 
 func (w *way) Apply(r *run.Run) func() {
-	p := fifo.Pop(&w.queue)
 	r.Footprint.Memory = true
-	if w.net.isCut(w.link, true) {
+	if w.net.isCut(w.link, fault.KindRefuse) {
 		w.net.reset(w.link)
 		return nil
 	}
+	sender, receiver := w.link.sides[w.from].Name, w.link.sides[1-w.from].Name
+	for _, f := range []fault.Fault{fault.LoseRequest(sender), fault.LoseReply(receiver)} {
+		if w.queue[0].bare {
+			break
+		}
+		if _, ok := w.net.spring(w.link, f.Kind, f.Client); ok {
+			r.Lost(f, w)
+			return nil
+		}
+	}
+	p := fifo.Pop(&w.queue)
 	return p.arrive(p)
+}
+
+// sendReset breaks the link, once what is already on this way has arrived.
+func (w *way) sendReset() {
+	w.send(&packet{
+		bare:     true,
+		describe: func() string { return "the reset of " + label(w.link.sides[w.from]) + "'s connection" },
+		arrive:   func(*packet) func() { w.net.reset(w.link); return nil },
+	})
 }
 
 // Lose implements [run.Losable].
@@ -156,9 +190,9 @@ func (n *Network) forget(l *link) {
 }
 
 // Afflict implements [run.Network].
-func (n *Network) Afflict(client, peer string, f fault.Fault) {
-	w := n.run.World
-	c := cut{client: client, peer: peer, until: ensemble.Never, loud: f.Kind == fault.KindRefuse}
+func (n *Network) Afflict(peer string, f fault.Fault) {
+	w, links := n.run.World, slices.Concat(n.links, n.opened)
+	c := cut{client: f.Client, peer: peer, until: ensemble.Never, kind: f.Kind}
 	if f.Duration > 0 && f.Duration < ensemble.Never-w.Now() && slices.Contains(run.OnLinks, f.Kind) {
 		c.until = w.Now() + f.Duration
 		w.NewTimer(func() {}).Routine(ensemble.Always).Set(c.until)
@@ -166,10 +200,20 @@ func (n *Network) Afflict(client, peer string, f fault.Fault) {
 	switch f.Kind {
 	case fault.KindPartition, fault.KindRefuse:
 		n.cuts = append(n.cuts, c)
+	case fault.KindLoseRequest, fault.KindLoseReply:
+		if peer != "" {
+			n.armed = append(n.armed, c)
+		}
+	case fault.KindDelay:
+		// A call has a link only while it lasts, but stands for one on a pooled connection.
+		if !slices.ContainsFunc(links, c.covers) {
+			n.armed = append(n.armed, c)
+		}
 	case fault.KindHeal:
-		n.cuts = slices.DeleteFunc(n.cuts, func(c cut) bool { return c.client == client })
+		healed := func(c cut) bool { return c.client == f.Client }
+		n.cuts, n.armed = slices.DeleteFunc(n.cuts, healed), slices.DeleteFunc(n.armed, healed)
 	}
-	for _, l := range slices.Concat(n.links, n.opened) {
+	for _, l := range links {
 		switch {
 		case !c.covers(l):
 		case f.Kind == fault.KindDelay:
@@ -197,10 +241,11 @@ func (n *Network) watch(p *run.Process) {
 		for _, l := range slices.Concat(n.links, n.opened) {
 			if i := slices.Index(l.ends[:], p); i >= 0 {
 				l.ways[i].queue = slices.DeleteFunc(l.ways[i].queue, func(sent *packet) bool { return sent.withheld && p.Client.Paused() })
-				l.ways[i].send(&packet{
-					describe: func() string { return "the end of " + label(p.Client) + "'s connection" },
-					arrive:   func(*packet) func() { n.reset(l); return nil },
-				})
+				if l.onDeath != nil {
+					l.onDeath(i)
+				} else {
+					l.ways[i].sendReset()
+				}
 			}
 		}
 	})

@@ -101,8 +101,8 @@ func (r *Run) askBelow(at Anchor, n int) int {
 	return value
 }
 
-// siblings is how many events of one lane an order can tell apart.
-const siblings = 8
+// siblings is how many events of one lane a step can have, the postponed among them.
+const siblings = 2 * MostOffered
 
 // OrderValue names events[i] in a way that survives changes to the list.
 func OrderValue(events []Event, i int) int {
@@ -120,7 +120,7 @@ func Identity(events []Event, i int) int {
 			earlier++
 		}
 	}
-	return lane.ID*siblings + min(earlier, siblings-1)
+	return lane.ID*siblings + earlier
 }
 
 // choose picks the next event.

@@ -15,9 +15,9 @@ type Source interface {
 // A Network is a source that faults on clients reach.
 type Network interface {
 	Source
-	// Afflict applies f to the links between client and peer, or if that is empty
-	// to all of the client's.
-	Afflict(client, peer string, f fault.Fault)
+	// Afflict applies f to the links between its client and peer, or if that is
+	// empty to all of the client's.
+	Afflict(peer string, f fault.Fault)
 }
 
 // An Event is something that can happen next.
@@ -100,19 +100,19 @@ func NewLane(kind LaneKind, index int) Lane {
 // Postponed reports whether the lane's events have been overtaken.
 func (l *Lane) Postponed() bool { return l.postponed }
 
-// mostOffered bounds the events of a step, however many goroutines wait.
-const mostOffered = 32
+// MostOffered bounds the events of a step, however many goroutines wait.
+const MostOffered = 32
 
 // Offer adds an event to the step's list, and reports whether more are wanted.
 func (r *Run) Offer(e Event) bool {
 	if e.Lane.postponed && e.Traits&(Local|Eager) != 0 && !r.verdict.over {
-		if e.Traits &^= Eager; len(r.postponed) < mostOffered {
+		if e.Traits &^= Eager; len(r.postponed) < MostOffered {
 			r.postponed = append(r.postponed, e)
 		}
 		return true
 	}
 	r.enabled = append(r.enabled, e)
-	r.full = e.Traits&Eager != 0 || len(r.enabled) == mostOffered || r.verdict.over
+	r.full = e.Traits&Eager != 0 || len(r.enabled) == MostOffered || r.verdict.over
 	return !r.full
 }
 
@@ -121,6 +121,6 @@ func (r *Run) Offer(e Event) bool {
 func (r *Run) Add(s Source) {
 	r.sources = append(r.sources, s)
 	if n, ok := s.(Network); ok {
-		r.networks = append(r.networks, n)
+		r.addNetwork(n)
 	}
 }

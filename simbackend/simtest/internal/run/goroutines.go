@@ -151,7 +151,8 @@ func (gs *goroutines) Offer(r *Run) {
 // halted makes way for a goroutine whose lock another process needs. Real
 // processes share none, so that is the scenario's own, or a library's.
 func (g *goroutine) halted() bool {
-	if g.until = nil; g.task == nil || !g.task.process.Halted() {
+	g.until = nil
+	if g.task == nil || !g.task.process.Halted() {
 		return false
 	}
 	g.until = g.source.locks.neededElsewhere(g)

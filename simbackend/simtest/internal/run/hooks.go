@@ -2,6 +2,7 @@ package run
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/paddock/paddock/simbackend/simtest/internal/stacks"
 	"github.com/paddock/paddock/simbackend/simtest/internal/story"
@@ -29,6 +30,7 @@ func (gs *goroutines) interrupt(pc uintptr, must bool) {
 	if site == stacks.Simulator || site == stacks.Standard || g.unbroken > 0 || g.until != nil {
 		return
 	}
+	g.endIfLeftOver(site)
 	g.locate(pc)
 	if g.streak++; g.streak > longestStreak {
 		must, r.Steps = true, r.Steps+longestStreak/10
@@ -48,6 +50,31 @@ func (gs *goroutines) interrupt(pc uintptr, must bool) {
 	if !must {
 		r.Story.Add(story.Step, g.name(), "goes on at "+g.at)
 	}
+}
+
+// Sleep comes before a time.Sleep.
+func (h *hooks) Sleep(pc uintptr) {
+	if !h.acting {
+		(*goroutines)(h).current().endIfLeftOver(stacks.SiteOf(pc))
+	}
+}
+
+// endIfLeftOver ends the caller, which is g, if it is a service's and has
+// outlasted the run. A real process would have taken it along.
+func (g *goroutine) endIfLeftOver(site stacks.Site) {
+	if g.source.run.verdict.evicting && site == stacks.Tested && g.task != nil && g.task.process != nil && g.task.process.service != nil {
+		runtime.Goexit()
+	}
+}
+
+// Panicked is given a panic that nothing has recovered, and reports whether it
+// has become the run's failure. If not, it ends the test binary.
+func (h *hooks) Panicked(value any) bool {
+	if h.acting || (*goroutines)(h).current().unbroken > 0 {
+		return false
+	}
+	h.run.caught(value)
+	return true
 }
 
 // Select picks one of several ready cases. By default they take turns, so that
@@ -82,12 +109,18 @@ func (h *hooks) Random() uint64 {
 	return uint64(g.id.With(h.randomSeed).With(uint64(g.draws)).With(0).With(0))
 }
 
+// Rotations is how many orders Go has for a small map. The first seeds give each in turn.
+const Rotations = 8
+
 // MapOrder says where a range over a map starts. It keeps no count of all
 // ranges, since libraries make some only in the first run that needs them.
 func (h *hooks) MapOrder(length uint64) uint64 {
 	gs := (*goroutines)(h)
-	if gs.acting || gs.mapSeed == 0 {
+	switch {
+	case gs.acting:
 		return 0
+	case gs.mapSeed <= Rotations:
+		return gs.mapSeed
 	}
 	g := gs.current()
 	if g.sameMaps++; g.lastMap != length {

@@ -17,6 +17,7 @@ type Process struct {
 	clients []*client
 	onDeath []func()
 	dead    bool
+	leaving bool // it has been told to stop
 }
 
 // NewProcess makes the process to which later clients of that name belong.
@@ -95,11 +96,18 @@ func (p *Process) Crash() {
 		for _, c := range p.clients {
 			c.Freeze()
 		}
-	} else if p.task != nil {
-		r.Wake(p.task, p.task.cancel)
+	} else {
+		for _, t := range r.tasks.all {
+			if t.process == p {
+				r.Wake(t, t.cancel)
+			}
+		}
 	}
 	for _, f := range p.onDeath {
 		f()
+	}
+	if p.service != nil {
+		p.Client.Unpause() // The next start is another process.
 	}
 }
 

@@ -128,6 +128,10 @@ func (r *Run) Over() bool { return r.verdict.over }
 // Trace sums up all that has happened so far.
 func (r *Run) Trace() Digest { return r.trace }
 
+// Note adds text to the trace, so that two plays in which it differs are told
+// apart. The caller holds the lock, and is alone in its step.
+func (r *Run) Note(text string) { r.trace = withText(r.trace, text) }
+
 // A scheduler is a run as the host sees it.
 type scheduler Run
 

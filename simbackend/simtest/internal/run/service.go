@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,7 +24,9 @@ type Service struct {
 // NewService starts a service. It returns nil if the name is taken.
 func (r *Run) NewService(name string, main func(context.Context, *Process)) (s *Service) {
 	r.Do(func() {
-		if p := r.machine(r.World.Client(name)).process; p == nil || (p.dead && p.service == nil) {
+		p := r.machine(r.World.Client(name)).process
+		taken := slices.ContainsFunc(r.services, func(s *Service) bool { return s.name == name })
+		if !taken && (p == nil || p.dead || p.task == nil) {
 			s = &Service{run: r, name: name, main: main}
 			r.services = append(r.services, s)
 			s.start()
@@ -99,6 +102,7 @@ func (s *Service) stop() (exited <-chan struct{}) {
 // signal ends the context of the service's process, once that can run.
 func (s *Service) signal() {
 	p := s.process
+	p.leaving = true
 	s.run.turns.waiting = append(s.run.turns.waiting, &turn{process: p, task: p.task, what: "signal", traits: Eager, grant: p.task.cancel})
 }
 
@@ -122,11 +126,16 @@ func (r *Run) StopServices() {
 }
 
 // Revive starts every service that is dead, unless the scenario has stopped it.
-func (r *Run) Revive() {
+// It returns an error while one that a search has told to stop has yet to.
+func (r *Run) Revive() (err error) {
 	r.Turn(nil, "restarts", Eager)
 	r.Do(func() {
 		for _, s := range r.services {
 			s.start()
+			if s.running() && s.process.leaving && !s.stopped {
+				err = fmt.Errorf("%s was told to stop, and has not", story.Label(s.name))
+			}
 		}
 	})
+	return err
 }

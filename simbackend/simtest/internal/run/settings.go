@@ -55,6 +55,8 @@ func vary[T any](r *Run, actor int, values []T, setting *T) bool {
 
 func (r *Run) setting(actor, n int) int {
 	value := r.askBelow(Anchor{Class: Setting, Actor: actor}, n)
-	r.trace.add(uint64(value))
+	if actor < MapOrder { // A seed counts only by what it changes.
+		r.trace.add(uint64(value))
+	}
 	return value
 }

@@ -10,32 +10,6 @@ import (
 	"github.com/paddock/paddock/simbackend/simtest/internal/story"
 )
 
-// faults is what a run knows of them.
-type faults struct {
-	armed       bool // a search may strike
-	ended       bool // and never again
-	healed      int  // how many had struck at the last healing
-	sparePeers  bool // the fault that is striking is for the ensemble's links only
-	ownTimeouts bool // a client has asked for a session timeout
-	leased      bool // a client has relied on its session
-}
-
-// Fired counts the faults that have struck, by kind.
-type Fired [len(ensemble.World{}.Fired)]int
-
-func (r *Run) fired() Fired {
-	f := Fired(r.World.Fired)
-	f[fault.KindHeal] = 0
-	return f
-}
-
-func (f Fired) total() (n int) {
-	for _, count := range f {
-		n += count
-	}
-	return n
-}
-
 // strikeAt counts an event, and reports whether a fault has struck in its place.
 func (r *Run) strikeAt(e *Event) bool {
 	c, p := &r.choices, Point{Event: e, Armed: r.faults.armed}
@@ -237,9 +211,7 @@ func (p *Point) apply(f fault.Fault, reach Reach) {
 	}
 	switch {
 	case peer != "" && (f.Kind == fault.KindLoseReply || f.Kind == fault.KindLoseRequest):
-		r.World.Fired[f.Kind]++
-		r.Story.Faulted(f, e.Effect.Describe()+" is lost, and the connection with it")
-		e.Effect.(Losable).Lose()
+		r.Lost(f, e.Effect.(Losable))
 	case reach == PeerLinks:
 		r.afflictPeers(f, peer)
 	case e != nil && e.Pipe != nil:

@@ -15,7 +15,7 @@ import (
 type Task struct {
 	index   int
 	name    string
-	process *Process // nil unless it is a process's
+	process *Process // nil unless it is a process's own, or was started by one
 	body    func(context.Context)
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -45,18 +45,21 @@ func (ts *tasks) busy() bool {
 	return slices.ContainsFunc(ts.all[1:], func(t *Task) bool { return t.pending() && !t.isService() })
 }
 
-func (t *Task) dead() bool      { return t != nil && t.process != nil && t.process.dead }
-func (t *Task) pending() bool   { return !t.returned && !t.dead() }
-func (t *Task) isService() bool { return t.process != nil && t.process.service != nil }
+func (t *Task) dead() bool    { return t != nil && t.process != nil && t.process.dead }
+func (t *Task) pending() bool { return !t.returned && !t.dead() }
+func (t *Task) isService() bool {
+	return t.process != nil && t.process.service != nil && t.process.task == t
+}
 
 // Context returns the scenario's own context.
 func (r *Run) Context() context.Context { return r.tasks.main().ctx }
 
+// newTask makes process's own task, or a further one if it has that.
 func (r *Run) newTask(name string, process *Process, body func(context.Context)) {
 	ts := &r.tasks
 	t := &Task{index: len(ts.all), name: name, process: process, body: body, lane: NewLane(laneTask, len(ts.all)+1)}
 	t.ctx, t.cancel = context.WithCancel(context.WithValue(pprof.WithLabels(context.Background(), taskLabels), taskKey{}, t))
-	if process != nil {
+	if process != nil && process.task == nil {
 		process.task, t.lane.Group = t, r.machine(process.Client).up.Group
 	}
 	ts.all, ts.unstarted = append(ts.all, t), append(ts.unstarted, t)
@@ -64,9 +67,16 @@ func (r *Run) newTask(name string, process *Process, body func(context.Context))
 
 var taskLabels = pprof.Labels("paddock", "task")
 
-// Go starts a task, of process if that is not nil. Random faults begin with it.
+// Go starts a task, of process or if that is nil of the caller's. Random faults begin with it.
 func (r *Run) Go(name string, process *Process, body func(context.Context)) {
-	r.Do(func() { r.startTask(name, process, body) })
+	r.Do(func() {
+		if caller := r.current(); process == nil && caller != nil {
+			process = caller.process
+		}
+		if process == nil || process.task == nil || !process.dead {
+			r.startTask(name, process, body)
+		}
+	})
 }
 
 func (r *Run) startTask(name string, process *Process, body func(context.Context)) {

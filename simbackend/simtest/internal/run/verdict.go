@@ -2,8 +2,10 @@ package run
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/paddock/paddock/linearizability"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
 )
 
 // The checks that the checker itself tells apart.
@@ -50,6 +52,16 @@ func (r *Run) failLocked(check, message string) {
 
 // Fail records the first failure.
 func (r *Run) Fail(check, message string) { r.Do(func() { r.failLocked(check, message) }) }
+
+// FailAfter fails the run once d has passed, unless stop is called first.
+func (r *Run) FailAfter(d time.Duration, check, message string) (stop func()) {
+	var timer *ensemble.Timer
+	r.Do(func() {
+		timer = r.World.NewTimer(func() { r.failLocked(check, message) })
+		timer.Set(r.World.Now() + min(d, ensemble.Never-r.World.Now()))
+	})
+	return func() { r.Do(timer.Stop) }
+}
 
 // Assert fails the run, unless the caller belongs to a process that has died: a
 // dead process asserts nothing.

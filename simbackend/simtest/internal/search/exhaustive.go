@@ -3,6 +3,7 @@ package search
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/paddock/paddock/simbackend/simtest/internal/play"
 	"github.com/paddock/paddock/simbackend/simtest/internal/run"
@@ -29,6 +30,7 @@ type tree struct {
 	Bounds
 	player   *play.Player
 	variants []int
+	crowded  atomic.Bool // a step may have had more events than it could offer
 
 	mu      sync.Mutex
 	visited map[run.Digest]int16 // the fewest turns with which each state was reached
@@ -66,7 +68,8 @@ func (s *Search) Exhaustive(bounds Bounds) (complete bool) {
 		}
 		level, whole = slices.Concat(next...), append(whole, slices.DeleteFunc(outcomes, func(o *run.Outcome) bool { return o == nil })...)
 	}
-	return s.replayAll(whole)
+	s.Crowded = t.crowded.Load()
+	return s.replayAll(whole) && !s.Crowded
 }
 
 // A range over a map of two keys takes its rarer order one time in eight, which

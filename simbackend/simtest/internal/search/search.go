@@ -15,6 +15,9 @@ import (
 
 // A Search looks for a run that fails.
 type Search struct {
+	// Crowded means that an exhaustive search met more events at once than a step offers.
+	Crowded bool
+
 	*play.Player
 	// Budget is the most runs to play.
 	Budget int

@@ -34,9 +34,6 @@ func (t *tree) walk(b *branch) *walker {
 	return w
 }
 
-// mapOrders is how many orders of maps an exhaustive search tries under simgo.
-const mapOrders = 8
-
 func (w *walker) Choose(p *run.Point) int {
 	// A client's first server, its back-off and the servers' settings are left plain.
 	if (p.Class == run.Detail && p.Actor != 0) || (p.Class == run.Setting && p.Actor != run.MapOrder) {
@@ -141,13 +138,16 @@ func (w *walker) branchOut(p *run.Point, plain int) {
 		}
 	case int(w.at.turns) >= w.tree.Reorderings:
 	case p.Class == run.Order:
+		if len(p.Events) >= run.MostOffered {
+			w.tree.crowded.Store(true)
+		}
 		for i := range p.Events {
 			if value := run.OrderValue(p.Events, i); value != plain {
 				add(value, 0, 1)
 			}
 		}
 	default:
-		for value := 1; value < p.N && (p.Class != run.Setting || value <= mapOrders); value++ {
+		for value := 1; value < p.N && (p.Class != run.Setting || value <= run.Rotations); value++ {
 			add(value, 0, 1)
 		}
 	}

@@ -1,0 +1,168 @@
+package run
+
+import (
+	"time"
+
+	"github.com/paddock/paddock/coord/fault"
+)
+
+// A Variant is a fault that a search can choose, less the client that it concerns.
+type Variant struct {
+	Kind fault.Kind
+	// Companion is a second fault that comes with it, or zero.
+	Companion fault.Kind
+	// Length is how long it lasts. For a service that is killed or stopped, it is
+	// how long that stays down.
+	Length Length
+	// Graceful stops a service rather than killing it.
+	Graceful bool
+
+	server int // fault.Leader, fault.AllServers, ownServer, or zero
+	offset time.Duration
+	rate   float64
+}
+
+// ownServer is the server that the client is connected to.
+const ownServer = 1
+
+// A Length is a number of the client's session timeouts, or ends at a deadline.
+type Length struct {
+	Timeouts float64
+	Deadline Deadline
+	after    bool // it ends just after the deadline, not just before
+}
+
+// A Deadline is a moment at which something is decided for a client that is cut off.
+type Deadline uint8
+
+const (
+	leaseEnd Deadline = iota + 1
+	expiry
+	quorumLoss // a server gives up on its silent peers
+)
+
+// Each length falls on another side of the moments when a client leaves a silent
+// server, its leases end, it gives its session up, and the servers expire that.
+var (
+	once    = Length{}
+	instant = Length{Timeouts: 0.0001}
+	blink   = Length{Timeouts: 0.01}
+	short   = Length{Timeouts: 0.12}
+	medium  = Length{Timeouts: 0.65}
+	long    = Length{Timeouts: 1.15}
+	fatal   = Length{Timeouts: 2.5}
+	ages    = Length{Timeouts: 6}
+
+	edges = []Length{
+		{Timeouts: 0.299}, {Timeouts: 0.301}, {Timeouts: 0.999}, {Timeouts: 1.001},
+		{Deadline: leaseEnd}, {Deadline: leaseEnd, after: true}, {Deadline: expiry}, {Deadline: expiry, after: true},
+	}
+	quorumEdges = []Length{{Deadline: quorumLoss}, {Deadline: quorumLoss, after: true}}
+)
+
+// IsEdge reports whether the length ends just beside a deadline.
+func (l Length) IsEdge() bool {
+	for _, edge := range edges {
+		if l == edge {
+			return true
+		}
+	}
+	return l.Deadline != 0
+}
+
+// Variants is every fault of a search. The first of each kind is the one that an
+// exhaustive search tries. Replay tokens hold indexes into it.
+var Variants = func() (all []Variant) {
+	add := func(v Variant, servers []int, lengths ...Length) {
+		for _, v.Length = range lengths {
+			for _, v.server = range servers {
+				all = append(all, v)
+			}
+		}
+	}
+	kind := func(k fault.Kind) Variant { return Variant{Kind: k} }
+	client, own, leader, every := []int{0}, []int{ownServer}, []int{fault.Leader}, []int{fault.AllServers}
+	add(kind(fault.KindLoseReply), client, once)
+	add(kind(fault.KindLoseRequest), client, once)
+	add(kind(fault.KindDropConnection), client, once)
+	add(kind(fault.KindDelay), client, short, instant, blink, medium)
+	add(kind(fault.KindPartition), client, fatal, short, medium, long)
+	add(kind(fault.KindRefuse), client, fatal, short, medium, long)
+	add(kind(fault.KindExpire), client, once)
+	add(kind(fault.KindCrashClient), client, short, instant, fatal)
+	add(Variant{Kind: fault.KindCrashClient, Graceful: true}, client, short)
+	add(kind(fault.KindPause), client, fatal, short, medium, ages)
+	add(kind(fault.KindCrashServer), []int{fault.Leader, ownServer, fault.AllServers}, fatal, short)
+	add(kind(fault.KindRestartServer), []int{ownServer, fault.Leader, fault.AllServers}, once)
+	add(kind(fault.KindFreeze), []int{fault.Leader, ownServer}, fatal, short, medium)
+	add(kind(fault.KindIsolate), []int{ownServer, fault.Leader}, fatal, short, medium)
+	add(kind(fault.KindLag), own, short, instant, medium, fatal)
+	add(kind(fault.KindStallRequests), []int{ownServer, fault.Leader}, short, medium) // A client relies on less than a timeout.
+	for _, offset := range []time.Duration{time.Minute, -time.Minute, 2 * time.Second, time.Hour} {
+		add(Variant{Kind: fault.KindSkewClock, offset: offset}, client, ages)
+	}
+	for _, rate := range []float64{0.96, 1.04} {
+		add(Variant{Kind: fault.KindDriftClock, rate: rate}, client, ages)
+	}
+	for _, k := range []fault.Kind{fault.KindDelay, fault.KindPartition, fault.KindRefuse, fault.KindPause} {
+		add(kind(k), client, edges...)
+	}
+	for _, k := range []fault.Kind{fault.KindFreeze, fault.KindIsolate} {
+		add(kind(k), []int{fault.Leader, ownServer}, quorumEdges...)
+	}
+	// Failures that have one cause. The timeouts' limit is raised, and the client reconnects.
+	add(Variant{Kind: fault.KindLimitTimeout, Companion: fault.KindDropConnection}, every, once)
+	// The client goes down with its server, or is cut off while the leader changes.
+	add(Variant{Kind: fault.KindIsolate, Companion: fault.KindPartition}, own, fatal)
+	add(Variant{Kind: fault.KindRestartServer, Companion: fault.KindPartition}, leader, fatal)
+	// The followers notice at once that the leader is cut off, and it does not.
+	add(Variant{Kind: fault.KindIsolate, Companion: fault.KindRestartServer}, leader, ages)
+	return all
+}()
+
+// A Phase says when in a pause a fault strikes.
+type Phase int
+
+// The phases.
+const (
+	AtStart Phase = iota
+	Midway
+	AtEnd // just before the next timer
+	Phases
+)
+
+// A Reach says which of a client's links a fault strikes.
+type Reach int
+
+// The reaches.
+const (
+	AllLinks Reach = iota
+	ServerLinks
+	PeerLinks // at an event between two processes, only theirs
+	Reaches
+)
+
+// OwnClient is the client whose event is about to happen.
+const OwnClient = -1
+
+// A Strike is the meaning of a fault's value.
+type Strike struct {
+	Variant int // an index into Variants
+	Phase   Phase
+	Reach   Reach
+	Client  int // an index, or OwnClient
+}
+
+// Value encodes the strike.
+func (s Strike) Value() int {
+	return 1 + s.Variant + len(Variants)*(int(s.Phase)+int(Phases)*(int(s.Reach)+int(Reaches)*(s.Client+1)))
+}
+
+// StrikeOf decodes a value.
+func StrikeOf(value int) (s Strike) {
+	value--
+	s.Variant, value = value%len(Variants), value/len(Variants)
+	s.Phase, value = Phase(value)%Phases, value/int(Phases)
+	s.Reach, s.Client = Reach(value)%Reaches, value/int(Reaches)-1
+	return s
+}

@@ -56,7 +56,8 @@ func WithMaxInFlight(n int) Option { return func(c *Config) { c.MaxInFlight = n 
 
 // WithMaxRequestSize sets the size in bytes past which a request is refused
 // with [ErrTooLarge] instead of being sent. It should equal the servers'
-// jute.maxbuffer, and has the same default: 1,048,575.
+// jute.maxbuffer, and has the same default: 1,048,575. Twice n bounds what a
+// request may grow to on a server, and a session's ephemeral paths together.
 func WithMaxRequestSize(n int) Option { return func(c *Config) { c.MaxRequestSize = n } }
 
 // WithNamespace roots the client at path, as a chroot suffix does. Connecting

@@ -172,7 +172,7 @@ func (c *Cache) await(ctx context.Context, done func() bool) error {
 		case <-ctx.Done():
 		}
 	}
-	return failed("cache", c.path, ctx.Err())
+	return failed("cache", c.path, contextError(ctx, c.client.Session))
 }
 
 // Get returns the copy of the node at path, which is a full path, and whether

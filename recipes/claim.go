@@ -79,7 +79,7 @@ func (c *Claim) AckWith(ctx context.Context, ops ...coord.Op) error {
 	case !errors.Is(cause, errAcked):
 		return failed("ack", c.item, leaseLost(cause))
 	case !settled:
-		return failed("ack", c.item, unknownBecause(ctx.Err()))
+		return failed("ack", c.item, unknownBecause(contextError(ctx, c.lease.session.NewID)))
 	}
 	return failed("ack", c.item, c.ackErr)
 }

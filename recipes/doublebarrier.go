@@ -85,7 +85,7 @@ func (p *Participant) Leave(ctx context.Context) error {
 		}
 		return failed("leave barrier", b.path, withoutDoubt(ctx, err))
 	}
-	return failed("leave barrier", b.path, ctx.Err())
+	return failed("leave barrier", b.path, contextError(ctx, b.client.Session))
 }
 
 // A seat is the holding of a [Participant].

@@ -133,7 +133,7 @@ func (l *Lease) Release(ctx context.Context) error {
 	switch {
 	case reason != nil:
 	case !removed:
-		reason = fmt.Errorf("no server answered in time: %w", ctx.Err())
+		reason = fmt.Errorf("no server answered in time: %w", contextError(ctx, l.session.NewID))
 	case errors.Is(l.removeErr, coord.ErrNoNode):
 		reason = errNodeDeleted
 	case l.removeErr != nil && l.session.Err() != nil:

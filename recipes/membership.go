@@ -72,18 +72,18 @@ func (m *Membership) Update(ctx context.Context, data []byte) error {
 	for ctx.Err() == nil && m.ctx.Err() == nil {
 		select {
 		case m.updates <- update:
-			return failed("update member", m.path, update.await(ctx))
+			return failed("update member", m.path, m.await(ctx, update))
 		case <-ctx.Done():
 		case <-m.ctx.Done():
 		}
 	}
-	if err := ctx.Err(); err != nil {
+	if err := contextError(ctx, m.client.Session); err != nil {
 		return failed("update member", m.path, err)
 	}
 	return failed("update member", m.path, context.Cause(m.ctx))
 }
 
-func (u memberUpdate) await(ctx context.Context) error {
+func (m *Membership) await(ctx context.Context, u memberUpdate) error {
 	select {
 	case err := <-u.result:
 		return err
@@ -93,7 +93,7 @@ func (u memberUpdate) await(ctx context.Context) error {
 	case err := <-u.result:
 		return err
 	default:
-		return unknownBecause(ctx.Err())
+		return unknownBecause(contextError(ctx, m.client.Session))
 	}
 }
 
@@ -102,7 +102,7 @@ func (u memberUpdate) await(ctx context.Context) error {
 func (m *Membership) Leave(ctx context.Context) error {
 	m.cancel(errLeft)
 	if !awaitWithGrace(ctx, m.done, cleanUpGrace) {
-		return failed("leave group", m.path, ctx.Err())
+		return failed("leave group", m.path, contextError(ctx, m.client.Session))
 	}
 	return failed("leave group", m.path, m.err)
 }

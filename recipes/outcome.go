@@ -72,9 +72,37 @@ func unknownBecause(reason error) error {
 // must not suggest that the caller's own write may have happened.
 func withoutDoubt(ctx context.Context, err error) error {
 	if errors.Is(err, coord.ErrUnknownOutcome) && ctx.Err() != nil {
-		return ctx.Err()
+		return contextPart(err, ctx.Err())
 	}
 	return err
+}
+
+// contextPart returns the most that err says of ended without saying that an outcome is unknown.
+func contextPart(err, ended error) error {
+	if !errors.Is(err, coord.ErrUnknownOutcome) {
+		return err
+	}
+	parts := []error{errors.Unwrap(err)}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		parts = joined.Unwrap()
+	}
+	for _, part := range parts {
+		if errors.Is(part, ended) {
+			return contextPart(part, ended)
+		}
+	}
+	return ended
+}
+
+// contextError is ctx.Err(), with the last connection failure if time has run
+// out. A client adds that to the error of any call, such as ask, on such a context.
+func contextError[T any](ctx context.Context, ask func(context.Context) (T, error)) error {
+	if errors.Is(causeOf(ctx), context.DeadlineExceeded) {
+		if _, err := ask(ctx); errors.Is(err, ctx.Err()) {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 // readFresh makes a read that sees every write completed before the call. An

@@ -48,7 +48,7 @@ func (d *Discovery) Picker(ctx context.Context, service string) (*Picker, error)
 	err := p.err
 	p.mu.Unlock()
 	if err == nil {
-		err = failed("pick from service", service, ctx.Err())
+		err = failed("pick from service", service, contextError(ctx, d.client.Session))
 	}
 	if err != nil {
 		p.Close()

@@ -107,6 +107,7 @@ func (c *conn) serve(ctx context.Context, session *wire.Session, h driver.Handsh
 	if c.grant, err = session.Join(stream, h.Timeout); err != nil {
 		return err
 	}
+	c.link.Granted(c.grant.Session.ID, c.grant.Timeout)
 	if c.pipe, err = wire.Start(stream, c.grant, c.cfg.MaxRequestSize, listener{c.link, c}); err != nil {
 		return err
 	}

@@ -338,3 +338,26 @@ func TestIdleSessionKeepsItsConnection(t *testing.T) {
 		assert.Equal(t, []coord.Status{coord.Connected}, seen())
 	})
 }
+
+func TestLoweredTimeoutCountsThoughTheLoginNeverEnds(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fake) {
+		c := f.connect(t, "zk1", coord.WithSessionTimeout(40*time.Second))
+		s, _ := c.Session(t.Context())
+		alive, err := s.Alive(t.Context())
+		require.NoError(t, err)
+		f.script(func() {
+			f.onHello = func(p *peer) bool {
+				if p.number == 2 {
+					p.grant(10 * time.Second) // delivered; then the client is cut off
+				}
+				return true
+			}
+			f.onRequest = func(request) bool { return true }
+		})
+		start := time.Now()
+		f.latest().drop()
+		<-alive.Done()
+		require.Len(t, f.received(opOffsets), 2, "the client read the grant")
+		assert.Less(t, time.Since(start), 10*time.Second)
+	})
+}

@@ -87,6 +87,7 @@ func (c *conn) setWatches(since int64, changed coord.EventType, paths []string) 
 			if code != zkproto.CodeOK {
 				return fmt.Errorf("restoring watches: %w", codeError(code))
 			}
+			c.link.Heard() // A renewal may wait behind many of these.
 			return nil
 		},
 	})

@@ -116,3 +116,63 @@ func TestPersistentWatchesOnTheWire(t *testing.T) {
 		assert.Len(t, f.connections(), 1)
 	})
 }
+
+func TestSlowRestoreOfManyWatchesCompletes(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fake) {
+		c := f.connect(t, "zk1")
+		var ops []coord.Op
+		for i := range 5000 {
+			ops = append(ops, coord.GetOp(fmt.Sprintf("/%0999d", i)).Watched())
+		}
+		for _, r := range c.Batch(t.Context(), ops...) {
+			require.NoError(t, r.Err)
+		}
+		// 5 MB of paths at 500 KB/s: each 128 KiB setWatches is answered after 260 ms.
+		f.script(func() { f.latency = 260 * time.Millisecond })
+		f.latest().drop()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, _, err := c.Get(ctx, "/x")
+		assert.NoError(t, err, "%d connections", len(f.connections()))
+	})
+}
+
+func TestWritePassesTheReadersThatAReconnectWakes(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fake) {
+		c := f.connect(t, "zk1")
+		var rtt time.Duration
+		f.script(func() {
+			f.onRequest = func(r request) bool {
+				b := r.success()
+				if r.op == opExists {
+					b = r.reply(int(zkproto.CodeNoNode))
+				}
+				if rtt == 0 {
+					r.out <- b
+				} else {
+					rtt += time.Nanosecond // keeps the order
+					time.AfterFunc(rtt, func() { r.out <- b })
+				}
+				return true
+			}
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		for i := range 2000 {
+			go func() {
+				for ctx.Err() == nil {
+					if _, _, w, err := c.ExistsW(ctx, fmt.Sprint("/n", i)); err == nil {
+						<-w
+					}
+				}
+			}()
+		}
+		synctest.Wait()
+		f.script(func() { rtt = 10 * time.Millisecond })
+		f.latest().drop()
+		time.Sleep(100 * time.Millisecond)
+		start := time.Now()
+		require.NoError(t, c.Delete(ctx, "/lock", -1))
+		assert.Less(t, time.Since(start), time.Second)
+		cancel()
+	})
+}

@@ -39,9 +39,10 @@ type Backend interface {
 
 // A Handshake says where to connect and what to ask for.
 type Handshake struct {
-	// Server is an index into the list of servers, and Address the entry there.
-	Server  int
+	// Address is an entry of the list of servers.
 	Address string
+	// Server is its index, for a backend that never calls [Link.SetServers].
+	Server int
 	// SessionID is the session to resume. Zero asks for a new one, and
 	// abandons the old without closing it.
 	SessionID int64
@@ -58,8 +59,9 @@ type Conn interface {
 	// the connection may keep it.
 	//
 	// A [coord.OpWatch] with Watch set adds a persistent watch, and without it
-	// removes every watch on its path, if there is any. While a path has a
-	// persistent watch, the client sends no watched read for it.
+	// removes every watch on its path, if there is any. A backend without them
+	// answers [errors.ErrUnsupported]. While a path has a persistent watch, the
+	// client sends no watched read for it, but for a listing beside a recursive one.
 	Send(op *coord.Op)
 
 	// EndSession queues the request that closes the session. Link.Lost follows

@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 
 	"github.com/paddock/paddock/coord"
@@ -84,6 +86,29 @@ func (c *Client) storedACLSize(acl []coord.ACL) int {
 
 func entrySize(entry coord.ACL) int { return 3*word + len(entry.Scheme) + len(entry.ID) }
 
+// unknownSubject stands for the subject of a certificate that is chosen at each handshake.
+const unknownSubject = 1024
+
+// x509Size is the longest identity that a handshake can give.
+func x509Size(config *tls.Config) (size int) {
+	if config == nil {
+		return 0
+	}
+	empty := entrySize(coord.ACL{Scheme: "x509"})
+	if config.GetClientCertificate != nil {
+		return empty + unknownSubject
+	}
+	for _, chain := range config.Certificates {
+		if len(chain.Certificate) == 0 {
+			continue
+		}
+		if leaf, err := x509.ParseCertificate(chain.Certificate[0]); err == nil {
+			size = max(size, empty+len(leaf.Subject.String()))
+		}
+	}
+	return size
+}
+
 // identitiesSize is what one auth entry becomes.
 func identitiesSize(cfg *coord.Config) int {
 	identities := map[coord.ACL]bool{}
@@ -93,10 +118,7 @@ func identitiesSize(cfg *coord.Config) int {
 	if cfg.SASL != nil {
 		identities[coord.SASLACL(0, cfg.SASL.Identity())] = true
 	}
-	if cfg.TLS != nil && len(cfg.TLS.Certificates) > 0 && cfg.TLS.Certificates[0].Leaf != nil {
-		identities[coord.ACL{Scheme: "x509", ID: cfg.TLS.Certificates[0].Leaf.Subject.String()}] = true
-	}
-	size := 0
+	size := x509Size(cfg.TLS)
 	for identity := range identities {
 		size += entrySize(identity)
 	}

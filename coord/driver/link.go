@@ -28,6 +28,18 @@ func (l *Link) Connected(sessionID int64, timeout time.Duration) {
 	l.report(func(c *Client) { c.connected(sessionID, timeout) })
 }
 
+// Granted reports the timeout of a handshake at once, where more must follow
+// before Connected. It may be lower than before, and the lease must go by it
+// even if the connection gets no further.
+func (l *Link) Granted(sessionID int64, timeout time.Duration) {
+	l.report(func(c *Client) {
+		if s := c.session; s != nil && s.id == sessionID {
+			s.least = min(s.least, timeout)
+			c.checkLease()
+		}
+	})
+}
+
 // Replied reports the answer to the oldest unanswered request, and hands over
 // its slices. The error is bare: one of coord's, or whatever else the server
 // answered, and always means that the request had no effect. An exists on an
@@ -38,8 +50,9 @@ func (l *Link) Replied(r *coord.Result) { l.report(func(c *Client) { c.replied(r
 // Notified reports that a watch fired.
 func (l *Link) Notified(e coord.Event) { l.report(func(c *Client) { c.notified(e) }) }
 
-// Heard reports that part of a long message has arrived. The server is then
-// slow rather than silent, and is not left for another.
+// Heard reports that part of a long message has arrived, or one that is not
+// otherwise reported. The server is then slow rather than silent, and is not
+// left for another.
 func (l *Link) Heard() { l.report(func(*Client) {}) }
 
 // Applied gives the latest write that the server had applied when it sent the

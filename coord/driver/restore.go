@@ -14,7 +14,7 @@ import (
 // Nothing shows a node that came and went, so a watch on an absent one is woken.
 func (c *Client) restoreWatches() {
 	t := &c.watches
-	t.restores, t.standing, t.streamsUnset = nil, nil, len(t.streams) > 0
+	t.restores, t.standing, t.confirmed, t.streamsUnset = nil, nil, nil, len(t.streams) > 0
 	c.session.ephemerals.unwatch()
 	for _, w := range t.all() {
 		if w.absent {

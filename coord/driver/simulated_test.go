@@ -2,8 +2,14 @@ package driver_test
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -140,4 +146,23 @@ func TestLeaseLeftRunsDownOnTheSimulator(t *testing.T) {
 		left, _ := coord.LeaseLeft(c)
 		assert.Equal(t, 7500*time.Millisecond, left)
 	})
+}
+
+func TestIdentityOfACertificateCountsHoweverItIsGiven(t *testing.T) {
+	_, key, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: strings.Repeat("n", 500)}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	require.NoError(t, err)
+	chain := tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+	for name, config := range map[string]*tls.Config{
+		"not first, not parsed": {Certificates: []tls.Certificate{{}, chain}},
+		"at each handshake":     {GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &chain, nil }},
+	} {
+		simulated(t, func(t *testing.T, _ *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
+			c := client("c", coord.WithTLS(config), coord.WithDefaultACL(coord.AuthACL(coord.PermAll)))
+			_, err := c.Multi(t.Context(), slices.Repeat([]coord.Op{coord.CreateOp("/n", nil, coord.Sequential)}, 5000)...)
+			assert.ErrorIs(t, err, coord.ErrTooLarge, name)
+		})
+	}
 }

@@ -3,6 +3,8 @@ package driver
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"sync"
@@ -106,7 +108,9 @@ func (t *watchTable) forWire(op *coord.Op) *coord.Op {
 		}
 		t.standing[op.Path] = recursive || op.Recursive
 	}
-	if !standing {
+	// A server keeps watches on children apart, and a recursive watch has no use for
+	// its place there. Nor could its events stand in: they leave out unreadable children.
+	if !standing || (recursive && op.Kind == coord.OpChildren) {
 		return op
 	}
 	wire := *op
@@ -130,18 +134,47 @@ func (c *Client) restoreStreams(now time.Duration) {
 
 // streamSet follows the answer to a request that adds a persistent watch.
 func (c *Client) streamSet(p pending, err error) {
-	at := p.op.Path
+	t, at := &c.watches, p.op.Path
 	if err != nil {
-		// Whoever counted on this watch must not wait in vain.
-		delete(c.watches.standing, at)
-		c.fire(watchKey{at, false}, recheck)
-		c.fire(watchKey{at, true}, recheck)
+		c.streamRefused(p, err)
+		return
 	}
-	for _, s := range slices.Clone(c.watches.streams[at]) {
-		if err != nil {
-			c.endStream(s)
-		} else if p.kind == sentStream {
+	if t.confirmed == nil {
+		t.confirmed = map[string]bool{}
+	}
+	t.confirmed[at] = p.recursive
+	if key := (watchKey{at, true}); p.recursive && len(t.byKey[key]) > 0 {
+		t.restores = append(t.restores, key) // It may have been replaced.
+	}
+	if p.kind == sentStream {
+		for _, s := range t.streams[at] {
 			c.rt.Wake(func() { s.put(s.recheck(), false) }) // Servers do not say what it missed.
+		}
+	}
+}
+
+// streamRefused falls back on the persistent watch that the server already has, if any.
+func (c *Client) streamRefused(p pending, err error) {
+	t, at := &c.watches, p.op.Path
+	if p.kind == sentStream && !errors.Is(err, coord.ErrNoAuth) && !errors.Is(err, errors.ErrUnsupported) {
+		c.lost(fmt.Errorf("restoring watches: %w", err)) // The next connection tries again.
+		return
+	}
+	recursive, confirmed := t.confirmed[at]
+	switch {
+	case slices.ContainsFunc(c.window.sent, func(p pending) bool { return p.op.Kind == coord.OpWatch && p.op.Watch && p.op.Path == at }):
+		// That one's answer settles what stands.
+	case confirmed:
+		t.standing[at] = recursive
+	default:
+		delete(t.standing, at)
+	}
+	// Whoever counted on this watch must not wait in vain.
+	c.fire(watchKey{at, false}, recheck)
+	c.fire(watchKey{at, true}, recheck)
+	if !confirmed {
+		for _, s := range slices.Clone(t.streams[at]) {
+			c.endStream(s)
 		}
 	}
 }
@@ -152,7 +185,10 @@ func (c *Client) feedStreams(e coord.Event) {
 	for at, depth := e.Path, 0; ; at, depth = path.Dir(at), depth+1 {
 		if recursive, standing := t.standing[at]; standing && (recursive || depth == 0) {
 			c.feed(at, e, func(s *stream) bool {
-				return (s.recursive && e.Type != coord.EventChildrenChanged) || (!s.recursive && depth == 0)
+				if e.Type == coord.EventChildrenChanged {
+					return !recursive // Otherwise it is a one-shot's, and has been derived already.
+				}
+				return s.recursive || depth == 0
 			})
 			if depth == 1 && (e.Type == coord.EventCreated || e.Type == coord.EventDeleted) {
 				derived := coord.Event{Type: coord.EventChildrenChanged, Path: at}
@@ -184,6 +220,7 @@ func (c *Client) dropIfUnwanted(at string) {
 		return
 	}
 	delete(t.standing, at)
+	delete(t.confirmed, at)
 	c.session.ephemerals.notified(coord.Event{Type: coord.EventRecheck, Path: at})
 	c.send(pending{kind: sentUnwatch, op: &coord.Op{Kind: coord.OpWatch, Path: at}})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/simbackend"
 )
 
 // watch has op answered, and returns its channel and what the server saw.
@@ -34,11 +35,14 @@ func TestWatchesOnOnePathDoNotReplaceEachOther(t *testing.T) {
 		node, sent := f.watch(t.Context(), c, coord.WatchOp("/n"))
 		assert.True(t, sent.Recursive)
 		children, sent := f.watch(t.Context(), c, coord.ChildrenOp("/n").Watched())
+		assert.True(t, sent.Watch, "it replaces nothing that a recursive watch needs")
+		_, sent = f.watch(t.Context(), c, coord.GetOp("/n").Watched())
 		assert.False(t, sent.Watch)
 
 		c.Notified(coord.Event{Type: coord.EventCreated, Path: "/n/a/b"})
 		require.Empty(t, children)
 		c.Notified(coord.Event{Type: coord.EventDeleted, Path: "/n/c"})
+		c.Notified(coord.Event{Type: coord.EventChildrenChanged, Path: "/n"})
 		c.Notified(coord.Event{Type: coord.EventDataChanged, Path: "/n"})
 		c.Notified(coord.Event{Type: coord.EventCreated, Path: "/nn"})
 		assert.Equal(t, []string{"created /n/a/b", "deleted /n/c", "data changed /n"}, drain(tree))
@@ -54,6 +58,44 @@ func TestReadThatCountedOnARefusedWatchIsWoken(t *testing.T) {
 		c.answer(coord.Result{Err: errors.ErrUnsupported})
 		c.answer(coord.Result{})
 		assert.Equal(t, []string{"recheck /n"}, drain((<-results)[1].Watch))
+	})
+}
+
+func TestRefusedWatchLeavesTheOthersOnItsPath(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1)
+		node, _ := f.watch(t.Context(), c, coord.WatchOp("/n"))
+		results := f.start(t.Context(), coord.WatchTreeOp("/n"))
+		c.answer(coord.Result{Err: errors.New("throttled")})
+		require.Error(t, (<-results)[0].Err)
+		c.Notified(coord.Event{Type: coord.EventChildrenChanged, Path: "/n"})
+		assert.Equal(t, []string{"children changed /n"}, drain(node))
+	})
+}
+
+func TestListingBesideATreeWatchSeesAnUnreadableChild(t *testing.T) {
+	simulated(t, func(t *testing.T, _ *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
+		c, other, ctx := client("c"), client("other"), t.Context()
+		for _, parent := range []string{"/before", "/after"} {
+			_, err := other.Create(ctx, parent, nil)
+			require.NoError(t, err)
+			ops, listing := []coord.Op{coord.ChildrenOp(parent).Watched(), coord.WatchTreeOp(parent)}, 0
+			if parent == "/after" {
+				ops[0], ops[1], listing = ops[1], ops[0], 1
+			}
+			results := c.Batch(ctx, ops...)
+			require.NoError(t, c.Sync(ctx))
+			private := coord.CreateOp(parent+"/private", nil)
+			private.ACL = []coord.ACL{coord.DigestACL(coord.PermAll, "user", "secret")}
+			require.NoError(t, other.Batch(ctx, private)[0].Err)
+			_, err = other.Create(ctx, parent+"/private/x", nil)
+			require.ErrorIs(t, err, coord.ErrNoAuth)
+			assert.Equal(t, []string{"children changed " + parent}, drain(results[listing].Watch))
+
+			_, err = other.Create(ctx, parent+"/public", nil)
+			require.NoError(t, err)
+			assert.Equal(t, []string{"created " + parent + "/public"}, drain(results[1-listing].Watch))
+		}
 	})
 }
 

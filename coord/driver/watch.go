@@ -43,8 +43,8 @@ type watchTable struct {
 	streams      map[string][]*stream
 	streamsUnset bool // on this connection
 	// standing holds the persistent watches that were sent on this connection,
-	// and whether each is recursive.
-	standing map[string]bool
+	// and whether each is recursive. confirmed holds those that were answered.
+	standing, confirmed map[string]bool
 }
 
 // all returns the watchers oldest first, since map order must not show.

@@ -41,6 +41,8 @@ type pending struct {
 	index  int
 	// covered marks a watched read that counts on a persistent watch instead.
 	covered bool
+	// recursive marks a persistent watch that went out as such.
+	recursive bool
 }
 
 func (w *window) dropFinished() { w.queue = slices.DeleteFunc(w.queue, isFinished) }
@@ -87,8 +89,25 @@ func (c *Client) enqueue(call *Call) {
 	call.bind(c.session)
 	c.window.started++
 	call.serial = c.window.started
-	c.window.queue = append(c.window.queue, call)
+	c.window.queue = slices.Insert(c.window.queue, c.placeOf(call), call)
 }
+
+// placeOf lets a write pass a crowd of readers, such as those that a reconnect
+// wakes: it may be the release of a lock. A window's worth stay ahead of each write.
+func (c *Client) placeOf(call *Call) int {
+	const furthest = 1024
+	queue, readers := c.window.queue, 0
+	for i := 0; call.writesNext() && i < min(len(queue), furthest); i++ {
+		if readers++; queue[i].writesNext() {
+			readers = 0
+		} else if readers > min(c.cfg.MaxInFlight, furthest/4) {
+			return i
+		}
+	}
+	return len(queue)
+}
+
+func (call *Call) writesNext() bool { return call.ops[call.next].Kind.IsWrite() }
 
 // bind keeps an ephemeral create from running on a later session than its
 // caller can have had in mind.
@@ -152,7 +171,7 @@ func (c *Client) send(p pending) {
 	op := p.op
 	if op.Watch {
 		op = c.watches.forWire(op)
-		p.covered = !op.Watch
+		p.covered, p.recursive = !op.Watch, op.Recursive
 	}
 	c.window.sent = append(c.window.sent, p)
 	c.link.conn.Send(op)

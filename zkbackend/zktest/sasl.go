@@ -27,7 +27,7 @@ func WithKerberos(principal, keytab, krb5Conf string) Option {
 }
 
 // WithRequiredSASL has the servers turn away clients that do not authenticate.
-// With Kerberos the cluster is such a client itself, so fault.Expire fails.
+// With [WithKerberos], fault.Expire then fails: the cluster has no ticket to send it with.
 func WithRequiredSASL() Option { return func(s *settings) { s.sasl.required = true } }
 
 type sasl struct {

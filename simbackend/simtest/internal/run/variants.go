@@ -53,12 +53,17 @@ var (
 	fatal   = Length{Timeouts: 2.5}
 	ages    = Length{Timeouts: 6}
 
+	tolerated = Length{Timeouts: 0.299}
+
 	edges = []Length{
-		{Timeouts: 0.299}, {Timeouts: 0.301}, {Timeouts: 0.999}, {Timeouts: 1.001},
+		tolerated, {Timeouts: 0.301}, {Timeouts: 0.999}, {Timeouts: 1.001},
 		{Deadline: leaseEnd}, {Deadline: leaseEnd, after: true}, {Deadline: expiry}, {Deadline: expiry, after: true},
 	}
 	quorumEdges = []Length{{Deadline: quorumLoss}, {Deadline: quorumLoss, after: true}}
 )
+
+// IsTolerated reports whether the length is the longest silence for which a client stays with its server.
+func (l Length) IsTolerated() bool { return l == tolerated }
 
 // IsEdge reports whether the length ends just beside a deadline.
 func (l Length) IsEdge() bool {

@@ -19,6 +19,8 @@ type plan struct {
 
 	passed map[run.Class]int // the points of each class of fault so far
 	victim int               // of the last fault that was aimed at a lease
+
+	victimsUpkeep int
 }
 
 type plannedFault struct {
@@ -60,8 +62,11 @@ func (c *plan) fault(p *run.Point) int {
 		c.passed = map[run.Class]int{}
 	}
 	c.passed[p.Class]++
+	if p.Class == run.UpkeepFault && p.Event.Client.Index == c.victim {
+		c.victimsUpkeep++
+	}
 	for i, f := range c.faults {
-		if f.follows || f.class != p.Class || f.at >= c.passed[p.Class] {
+		if f.follows || f.class != p.Class || f.at >= c.passedFor(&f) {
 			continue
 		}
 		s, ok := c.aim(f.Strike, p)
@@ -74,12 +79,21 @@ func (c *plan) fault(p *run.Point) int {
 		if ok && p.CanStrike(s) {
 			if c.faults = slices.Delete(c.faults, i, i+1); i < len(c.faults) && c.faults[i].follows {
 				next := &c.faults[i]
-				next.follows, next.at = false, next.at+c.passed[next.class]
+				next.follows, next.at = false, next.at+c.passedFor(next)
 			}
 			return s.Value()
 		}
 	}
 	return 0
+}
+
+// passedFor counts the points by which f is placed. One that is aimed at a holder
+// goes by that one's renewals, however many other clients there are.
+func (c *plan) passedFor(f *plannedFault) int {
+	if f.Client == sameHolder && f.class == run.UpkeepFault {
+		return c.victimsUpkeep
+	}
+	return c.passed[f.class]
 }
 
 func (c *plan) aim(s run.Strike, p *run.Point) (_ run.Strike, ok bool) {

@@ -27,15 +27,16 @@ func NewDealer(p *play.Player, kinds []fault.Kind) *Dealer {
 	for _, kind := range kinds {
 		for _, i := range p.Variants(kind) {
 			v := &run.Variants[i]
-			switch t := v.Length.Timeouts; {
+			switch {
 			case kind == fault.KindLimitTimeout:
 				d.nudges = append(d.nudges, i, i) // It cannot strike in every run.
-			case kind == fault.KindDriftClock || kind == fault.KindDropConnection ||
-				((kind == fault.KindDelay || kind == fault.KindPause) && t > 0.2 && t < 0.3):
+			case kind == fault.KindDelay && v.Length.IsTolerated():
+				d.nudges = append(d.nudges, i, i, i) // It must hit one direction of one renewal.
+			case kind == fault.KindDriftClock || kind == fault.KindDropConnection || (kind == fault.KindPause && v.Length.IsTolerated()):
 				d.nudges = append(d.nudges, i)
 			case v.Companion != 0:
 				d.joint = append(d.joint, i)
-			case slices.Contains(cutting, kind) && (v.Length.IsEdge() || t > 0.5):
+			case slices.Contains(cutting, kind) && (v.Length.IsEdge() || v.Length.Timeouts > 0.5):
 				d.cuts = append(d.cuts, i)
 			}
 			if v.Companion != 0 || v.Length.IsEdge() {
@@ -66,7 +67,7 @@ func (d *Dealer) Deal(rng *rand.Rand, depth int) run.Chooser {
 	if rng.IntN(2) == 0 {
 		c.detail = rng.IntN
 	}
-	c.setting = d.settings(rng, timing || rng.IntN(4) == 0)
+	c.setting = d.settings(rng, timing || rng.IntN(4) == 0, timing)
 	c.preempt = d.preemptions(rng)
 	switch way := rng.IntN(8); {
 	case depth > 0:
@@ -93,12 +94,16 @@ func (d *Dealer) Faults(rng *rand.Rand, count int) run.Chooser {
 	return &plan{faults: d.faults(rng, d.kinds, count)}
 }
 
-func (d *Dealer) settings(rng *rand.Rand, servers bool) func(actor, n int) int {
+func (d *Dealer) settings(rng *rand.Rand, servers, timing bool) func(actor, n int) int {
 	return func(actor, n int) int {
 		switch {
 		case actor >= run.MapOrder:
 			return rng.IntN(n) * min(rng.IntN(4), 1)
-		case !servers || (actor == run.Timeouts && d.base.OwnTimeouts) || (actor == run.Tick && rng.IntN(2) == 0):
+		case !servers || (actor == run.Timeouts && d.base.OwnTimeouts):
+			return 0
+		case actor == run.Tick && timing:
+			return max(rng.IntN(n), rng.IntN(n)) // Expiries are rounded up to a tick, so a long one hides a late lease.
+		case actor == run.Tick && rng.IntN(2) == 0:
 			return 0
 		}
 		return rng.IntN(n)
@@ -207,7 +212,8 @@ func (d *Dealer) againstALease(rng *rand.Rand) []plannedFault {
 		case when == 2:
 			f.class, f.Phase = run.IdleFault, run.Phase(rng.IntN(int(run.Phases)))
 		}
-		if f.at = rng.IntN(1 << rng.IntN(5)); i == 0 {
+		f.at = rng.IntN(2 << rng.IntN(3))
+		if i == 0 {
 			f.Client, f.at = anyHolder, rng.IntN(max(d.points(f.class)>>rng.IntN(3), 1))
 		}
 		faults[i] = f

@@ -99,7 +99,7 @@ func TestSweepPassesLowerLimitsAndForeignRecords(t *testing.T) {
 	c := w.client("c")
 	w.NoError(errOf(w.etcd.Txn(w.ctx).Then(
 		clientv3.OpPut(base+"node//foreign", "by hand"), clientv3.OpPut(base+"due/0000000000000000/foreign", "")).Commit()))
-	ops := creates(30, "")
+	ops := creates(30)
 	for i := range ops {
 		ops[i].TTL = time.Millisecond
 	}
@@ -107,9 +107,9 @@ func TestSweepPassesLowerLimitsAndForeignRecords(t *testing.T) {
 	w.until("the rest is swept", func() bool { return len(w.do(c, coord.ChildrenOp("/")).Children) == 1 })
 }
 
-func creates(n int, parent string) (ops []coord.Op) {
+func creates(n int) (ops []coord.Op) {
 	for i := range n {
-		ops = append(ops, coord.CreateOp(fmt.Sprintf("%s/%d", parent, i), nil))
+		ops = append(ops, coord.CreateOp(fmt.Sprint("/", i), nil))
 	}
 	return ops
 }
@@ -117,16 +117,16 @@ func creates(n int, parent string) (ops []coord.Op) {
 func TestLargeMultiIsRefusedWhole(t *testing.T) {
 	w := newWorld(t)
 	c := w.client("c")
-	w.refuses(c, coord.MultiOp(creates(1000, "")...), coord.ErrTooLarge, "--max-txn-ops")
+	w.refuses(c, coord.MultiOp(creates(1000)...), coord.ErrTooLarge, "--max-txn-ops")
 	w.Empty(w.do(c, coord.ChildrenOp("/")).Children)
-	w.Len(w.do(c, coord.MultiOp(creates(120, "")...), coord.ChildrenOp("/")).Children, 120)
+	w.Len(w.do(c, coord.MultiOp(creates(120)...), coord.ChildrenOp("/")).Children, 120)
 	w.Zero(c.Stats())
 }
 
 func TestBatchesFitLowerLimits(t *testing.T) {
 	w := newWorld(t, etcdtest.WithFlag("max-txn-ops", "12"), etcdtest.WithFlag("max-request-bytes", "20000"))
 	c := w.client("c", coord.WithMaxInFlight(100))
-	ops := creates(100, "")
+	ops := creates(100)
 	for i := range ops {
 		ops[i].Data = make([]byte, 15000)
 		ops = append(ops, coord.GetOp(ops[i].Path))

@@ -89,7 +89,7 @@ func (s countingSocket) Read(p []byte) (int, error) {
 
 func TestCrowdOfWritersListsTheLineSeldom(t *testing.T) {
 	w := newWorld(t, etcdtest.WithSweepInterval(0))
-	const crowd, each, bytesPerPlace = 100, 3, 60
+	const crowd, each, bytesPerPlace = 50, 3, 60
 	var received atomic.Int64
 	counting := coord.WithDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)

@@ -89,7 +89,7 @@ func TestManyWatchesFireAtOnce(t *testing.T) {
 	w := newWorld(t, etcdtest.WithFlag("max-txn-ops", "2048"))
 	c, owner := w.client("c", coord.WithMaxInFlight(400)), w.client("owner")
 	var reads []coord.Op
-	for ops := range slices.Chunk(creates(30_000, ""), 250) {
+	for ops := range slices.Chunk(creates(30_000), 250) {
 		for i := range ops {
 			ops[i].Mode, reads = coord.Ephemeral, append(reads, coord.GetOp(ops[i].Path).Watched())
 		}

@@ -45,10 +45,11 @@ func (w *watches) note(watcher int64, changes []*mvccpb.Event) error {
 			for path := range strings.FieldsFuncSeq(string(change.Kv.Value), func(r rune) bool { return r == '\n' }) {
 				add(path, coord.EventCreated, coord.EventDeleted)
 			}
-		} else if w.awaited != nil && key == w.awaited.key {
-			w.awaited.changed = true
 		} else if deleted && key == w.keys.Session(w.conn.store.id) {
 			return errFenced
+		}
+		if w.awaited != nil && key == w.awaited.key {
+			w.awaited.changed = true
 		}
 		if n.events != nil {
 			w.news = append(w.news, n)

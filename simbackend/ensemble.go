@@ -23,7 +23,7 @@ type Ensemble struct{ hostHandle }
 
 type hostHandle = host.Handle
 
-func (e *Ensemble) host() *host.Host { return host.Of(e) }
+func (e *Ensemble) host() *host.Host { return host.Of(&e.hostHandle) }
 
 // New returns an ensemble that is already serving.
 func New(opts ...Option) (*Ensemble, error) {

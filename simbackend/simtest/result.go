@@ -48,11 +48,12 @@ func (r Result) String() string {
 	case s.depth > 0:
 		name = fmt.Sprintf("PCT search (depth %d)", s.depth)
 	}
-	if r.Complete {
+	switch {
+	case r.Complete:
 		ending = "is complete and found nothing"
-	} else if r.Failure != nil {
+	case r.Failure != nil:
 		ending = "found a failure"
-	} else if r.crowded {
+	case r.crowded:
 		ending = "found nothing, but had too many events in one step to try every order"
 	}
 	text := fmt.Sprintf("%s %s: %s, %s, %v of virtual time in %v", name, ending, story.Plural(r.Runs, "run"),

@@ -248,7 +248,7 @@ func TestPackageStateIsReported(t *testing.T) {
 
 func TestPanicOfAPlainGoroutineIsAFailure(t *testing.T) {
 	simtest.SkipWithoutSimgo(t)
-	f := find(t, func(s *simtest.Sim) {
+	f := find(t, func(*simtest.Sim) {
 		work := make(chan int, 1)
 		go func() { work <- 1 }()
 		go close(work)

@@ -4,6 +4,7 @@ package speed_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -85,6 +86,20 @@ func locks(t *testing.T, java func(...any) time.Duration, addr string, sessions,
 	}
 }
 
+// plainLockCycle makes the requests of an uncontended Mutex through go-zookeeper
+// and nothing else, which bounds what a client on that library can reach.
+func plainLockCycle(t *testing.T, addr string) func() error {
+	conn, created := connectPlain(t, addr), make(chan string)
+	return func() error {
+		go func() {
+			path, _ := conn.Create("/bare/_c_00000000-0000-0000-0000-000000000000-lock-", nil, zk.FlagEphemeral|zk.FlagSequence, zk.WorldACL(zk.PermAll))
+			created <- path // Delete fails on an empty one.
+		}()
+		_, _, err := conn.Children("/bare")
+		return errors.Join(err, conn.Delete(<-created, -1))
+	}
+}
+
 func TestMutex(t *testing.T) {
 	addr, java := server(t), curator(t)
 	for _, parent := range []string{"/ours", "/go", "/java", "/bare"} {
@@ -97,9 +112,11 @@ func TestMutex(t *testing.T) {
 	const cycles = 160
 	bare := contend(t, 1, cycles, func() func() error { return dialBare(t, addr).lockCycle })
 	relayed := contend(t, 1, cycles, func() func() error { return dialBare(t, addr).withReader().lockCycle })
-	m := measure.Alternate(15, 21, append(locks(t, java, addr, 1, cycles), bare, relayed)...)
+	plain := contend(t, 1, cycles, func() func() error { return plainLockCycle(t, addr) })
+	m := measure.Alternate(15, 21, append(locks(t, java, addr, 1, cycles), bare, relayed, plain)...)
 	measure.AtLeast(t, "Mutex uncontended, times a bare socket", m[3].Over(m[0]), 0.9,
-		"%v a cycle against %v; %.2f times the faster peer; the socket gets %.2f with a goroutine to read it", m[0], m[3], overPeers(m), m[3].Over(m[4]))
+		"%v a cycle against %v; %.2f times the faster peer; the socket gets %.2f with a goroutine to read it, and go-zookeeper alone %.2f",
+		m[0], m[3], overPeers(m), m[3].Over(m[4]), m[3].Over(m[5]))
 	againstPeers("Mutex with 8 sessions", 1.1, measure.Alternate(10, 21, locks(t, java, addr, 8, cycles)...))
 
 	distant := far(t, addr, 2*time.Millisecond)

@@ -237,3 +237,28 @@ func TestFullTimelineAndPageKeepEveryLine(t *testing.T) {
 		assert.Regexp(t, part, string(page))
 	}
 }
+
+// A message can come between the moment when a fault ends and that fault's timer.
+func TestLeaderCommitsInOrderAsItsQuorumReturns(t *testing.T) {
+	simtest.Explore(t, func(s *simtest.Sim) {
+		ctx := s.Context()
+		leader, err := s.Leader(ctx)
+		require.NoError(s, err)
+		var clients [2]coord.Coordinator
+		for i := range clients {
+			clients[i], err = s.ConnectTo(ctx, []int{leader})
+			require.NoError(s, err)
+		}
+		const outage = time.Second
+		require.NoError(s, s.Inject(ctx, fault.Isolate(leader).For(outage)))
+		s.Go("first", func(context.Context) {
+			name, err := clients[0].Create(ctx, "/", nil, coord.Sequential)
+			require.NoError(s, err)
+			require.Equal(s, "/0000000000", name)
+		})
+		s.Go("second", func(context.Context) {
+			time.Sleep(outage)
+			_, _ = clients[1].Create(ctx, "/", nil, coord.Sequential)
+		})
+	}, simtest.WithFaults(), simtest.WithExhaustive(0, 3))
+}

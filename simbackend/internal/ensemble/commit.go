@@ -30,6 +30,7 @@ func (w *World) propose(c *Conn, m *Message) {
 		l.proposals = append(l.proposals, proposal{c, *m, refusal, inTouch > 0})
 		return
 	}
+	w.commitProposals(l) // The quorum may be back before the timer that says so has fired.
 	w.commit(c, m, refusal)
 	w.replicate()
 }

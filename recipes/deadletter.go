@@ -127,7 +127,7 @@ func (q *Queue) Discard(ctx context.Context, id string) error {
 			return failed("discard", q.path, q.guards.explain(&riderError{at, err}))
 		}
 		if !replyLost(ctx, err) {
-			return failed("discard", q.path, ignore(err, coord.ErrNoNode))
+			return failed("discard", q.path, ignore(cutShort(ctx, err), coord.ErrNoNode))
 		}
 	}
 }

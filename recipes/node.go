@@ -57,7 +57,7 @@ func makeDir(ctx context.Context, t coord.Tree, dir string, mode coord.Mode) err
 				return err
 			}
 		default:
-			return ignore(err, coord.ErrNodeExists)
+			return ignore(cutShort(ctx, err), coord.ErrNodeExists)
 		}
 	}
 }
@@ -197,5 +197,5 @@ func deleteOwn(ctx context.Context, s coord.Session, path string) error {
 		branch.Reached(ctx, "a lost delete is sent again")
 		err = ignore(s.Delete(ctx, path, coord.AnyVersion), coord.ErrNoNode)
 	}
-	return err
+	return cutShort(ctx, err)
 }

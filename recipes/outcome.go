@@ -38,6 +38,14 @@ func replyLost(ctx context.Context, err error) bool {
 	return errors.Is(err, coord.ErrUnknownOutcome) && ctx.Err() == nil
 }
 
+// cutShort adds ctx's error to a lost reply that only the end of ctx has left unsettled.
+func cutShort(ctx context.Context, err error) error {
+	if ended := ctx.Err(); errors.Is(err, coord.ErrUnknownOutcome) && ended != nil && !errors.Is(err, ended) {
+		return fmt.Errorf("%w, and then: %w", err, ended)
+	}
+	return err
+}
+
 // onSession runs attempt on the current session, and again on the next one
 // each time that it fails because its session expired.
 func onSession[T any](ctx context.Context, c coord.Coordinator, attempt func(coord.Session) (T, error)) (T, error) {

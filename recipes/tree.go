@@ -65,7 +65,7 @@ func deleteTrees(ctx context.Context, t coord.Tree, deletes []coord.Op) error {
 					return err
 				}
 			case !replyLost(ctx, r.Err) && !errors.Is(r.Err, coord.ErrAborted):
-				return r.Err
+				return cutShort(ctx, r.Err)
 			default:
 				branch.Reached(ctx, "DeleteAll repeats a lost delete")
 			}

@@ -1,6 +1,7 @@
 package recipes_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -45,6 +46,16 @@ func TestSetAllSaysUnknownRatherThanWriteTwice(t *testing.T) {
 		require.Equal(t, "2", string(data))
 		require.EqualValues(t, 1, stat.Version)
 	})
+}
+
+func TestDeleteAllSaysThatItsContextKeptItFromTryingAgain(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	err := recipes.DeleteAll(ctx, coord.Handler(func(context.Context, ...coord.Op) []coord.Result {
+		cancel()
+		return []coord.Result{{Err: coord.ErrUnknownOutcome}}
+	}), "/a")
+	require.ErrorIs(t, err, coord.ErrUnknownOutcome)
+	require.ErrorIs(t, err, context.Canceled)
 }
 
 func TestDeleteAllRemovesOnlyItsSubtree(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 // segment. It has no control or private-use character, and none from U+FFF0
 // up, which rules out emoji.
 func ValidatePath(path string) error {
-	if path == "/" {
+	if path == "/" || isPlain(path) {
 		return nil
 	}
 	if !strings.HasPrefix(path, "/") {
@@ -34,4 +34,16 @@ func ValidatePath(path string) error {
 		}
 	}
 	return nil
+}
+
+// isPlain passes most valid paths in one go: those in ASCII with no name that starts with a dot.
+func isPlain(path string) bool {
+	last := byte(0)
+	for _, b := range []byte(path) {
+		if b < 0x20 || b >= 0x7f || (last == '/' && (b == '/' || b == '.')) {
+			return false
+		}
+		last = b
+	}
+	return strings.HasPrefix(path, "/") && last != '/'
 }

@@ -41,6 +41,13 @@ func (r *Run) strike(p Point, all, armed *int) bool {
 	if value == 0 {
 		return r.Abandoned
 	}
+	return r.strikeWith(p, value)
+}
+
+// strikeWith stands apart so that only a point at which a fault strikes is moved to the heap.
+//
+//go:noinline
+func (r *Run) strikeWith(p Point, value int) bool {
 	p.Run = r
 	s := StrikeOf(value)
 	if !p.CanStrike(s) {

@@ -159,9 +159,14 @@ func (d *Dealer) points(class run.Class) int {
 
 func (d *Dealer) faults(rng *rand.Rand, mix []fault.Kind, count int) []plannedFault {
 	b, faults := d.base, make([]plannedFault, count)
+	// Some bugs need several faults that each outlast something, which independent draws seldom give.
+	lasting := rng.IntN(2) == 0
 	for i := range faults {
 		kind := mix[rng.IntN(len(mix))]
 		f := plannedFault{Strike: run.Strike{Variant: oneOf(rng, d.plain[kind]), Client: run.OwnClient}, class: run.Fault}
+		for tries := 0; lasting && tries < 4 && run.Variants[f.Variant].Length.Timeouts < 0.5; tries++ {
+			f.Variant = oneOf(rng, d.plain[kind])
+		}
 		if len(d.rare[kind]) > 0 && rng.IntN(6) == 0 {
 			f.Variant = oneOf(rng, d.rare[kind])
 		}

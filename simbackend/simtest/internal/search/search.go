@@ -98,10 +98,15 @@ func (s *Search) Random(seed uint64, depth int) {
 	})
 }
 
+// ballast is never touched, and so takes no memory. A run leaves so little alive
+// that the collector would otherwise start every few runs, for a sixth of the time.
+var ballast = sync.OnceValue(func() []byte { return make([]byte, 12<<20) })
+
 // sweep plays runs 0 to n-1 on every worker, and reports whether all were
 // played and passed. It counts them in order, up to the first that fails, so
 // that the number of workers changes neither what is found nor the result.
 func (s *Search) sweep(n int, playOne func(i int) *run.Outcome) bool {
+	ballast()
 	next, failedAt := 0, n
 	take := func() (int, bool) {
 		s.mu.Lock()

@@ -22,8 +22,15 @@ type shardBook struct {
 	history *linearizability.Mutex
 
 	mu      sync.Mutex
-	working map[string]string // members by shard
-	tokens  map[string]int64
+	working map[string]shift // the latest on each shard
+}
+
+// A shift lasts as long as its context. It is not struck out at its end, since a
+// member that is killed under simgo runs no more code.
+type shift struct {
+	ctx    context.Context
+	member string
+	token  int64
 }
 
 // member runs one until ctx ends.
@@ -39,16 +46,11 @@ func (b *shardBook) member(ctx context.Context, c coord.Coordinator, path, id st
 			hold = b.history.Lock(id)
 		}
 		b.mu.Lock()
-		if lease.Token() > b.tokens[shard] {
-			b.working[shard], b.tokens[shard] = id, lease.Token()
+		if lease.Token() > b.working[shard].token {
+			b.working[shard] = shift{ctx, id, lease.Token()}
 		}
 		b.mu.Unlock()
 		<-ctx.Done()
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if lease.Token() == b.tokens[shard] {
-			delete(b.working, shard)
-		}
 		return ctx.Err()
 	})
 }
@@ -65,7 +67,13 @@ func (b *shardBook) shared(want []string, listed []recipes.Shard, members int) e
 	if a, z := loads["stayer"], loads["last"]; a+z != len(want) || min(a, z) != (members-1)*len(want)/2 {
 		return fmt.Errorf("the loads are %v", loads)
 	}
-	return errors.Join(same("the set", slices.Sorted(maps.Keys(owners)), want), same("what is worked on", b.working, owners))
+	working := map[string]string{}
+	for _, shard := range slices.Sorted(maps.Keys(b.working)) {
+		if s := b.working[shard]; s.ctx.Err() == nil {
+			working[shard] = s.member
+		}
+	}
+	return errors.Join(same("the set", slices.Sorted(maps.Keys(owners)), want), same("what is worked on", working, owners))
 }
 
 // timeless drops what a skewed clock would change.
@@ -84,7 +92,7 @@ func timeless(shards *[]recipes.Shard) (plain []recipes.Shard) {
 func partitionerScenario(st *stage) linearizability.History {
 	const path = "/app/shards"
 	sets := [][]string{{"x", "y"}, {"x", "y", "z"}, {"x"}}
-	book := &shardBook{leases: &register{st: st}, history: linearizability.NewMutex(), working: map[string]string{}, tokens: map[string]int64{}}
+	book := &shardBook{leases: &register{st: st}, history: linearizability.NewMutex(), working: map[string]shift{}}
 	require.NoError(st, recipes.NewPartitioner(st.client("a"), path).SetShards(context.Background(), sets[0]))
 	_, stopStayer := st.alongside(func(ctx context.Context, c coord.Coordinator) error { return book.member(ctx, c, path, "stayer") })
 	for _, name := range []string{"b", "c"} {

@@ -52,8 +52,8 @@ func (c *Client) answered(p pending, r *coord.Result) {
 		r.Watch = c.openStream(call, op)
 	default:
 		r.Watch = c.watch(call, op, r)
-		if _, standing := c.watches.standing[op.Path]; p.covered && !standing {
-			c.fire(keyOf(op), recheck)
+		if p.covered {
+			c.checkCover(keyOf(op))
 		}
 	}
 	c.link.raiseZxids(op, r) // Only now: a watch goes by the server's own.

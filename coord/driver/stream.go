@@ -110,7 +110,7 @@ func (t *watchTable) forWire(op *coord.Op) *coord.Op {
 	}
 	// A server keeps watches on children apart, and a recursive watch has no use for
 	// its place there. Nor could its events stand in: they leave out unreadable children.
-	if !standing || (recursive && op.Kind == coord.OpChildren) {
+	if !standing || (t.confirmed[op.Path] && op.Kind == coord.OpChildren) {
 		return op
 	}
 	wire := *op
@@ -153,6 +153,16 @@ func (c *Client) streamSet(p pending, err error) {
 	}
 }
 
+// checkCover follows a watched read that counted on a persistent watch.
+func (c *Client) checkCover(key watchKey) {
+	switch recursive, confirmed := c.watches.confirmed[key.path]; {
+	case !confirmed:
+		c.fire(key, recheck)
+	case recursive && key.children:
+		c.watches.restores = append(c.watches.restores, key)
+	}
+}
+
 // streamRefused falls back on the persistent watch that the server already has, if any.
 func (c *Client) streamRefused(p pending, err error) {
 	t, at := &c.watches, p.op.Path
@@ -186,7 +196,8 @@ func (c *Client) feedStreams(e coord.Event) {
 		if recursive, standing := t.standing[at]; standing && (recursive || depth == 0) {
 			c.feed(at, e, func(s *stream) bool {
 				if e.Type == coord.EventChildrenChanged {
-					return !recursive // Otherwise it is a one-shot's, and has been derived already.
+					// Beside a recursive watch it is a one-shot's, and has been derived already.
+					return depth == 0 && !t.confirmed[at] && !s.recursive
 				}
 				return s.recursive || depth == 0
 			})

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/simbackend"
 )
 
@@ -134,5 +136,57 @@ func TestAbandonedPersistentWatchIsRemovedAtItsNextEvent(t *testing.T) {
 		assert.Equal(t, coord.Op{Kind: coord.OpWatch, Path: "/n"}, *c.answer(coord.Result{}))
 		_, sent := f.watch(t.Context(), c, coord.GetOp("/n").Watched())
 		assert.True(t, sent.Watch)
+	})
+}
+
+func TestNoEventIsLostWhileAWatchWidens(t *testing.T) {
+	simulated(t, func(t *testing.T, e *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
+		c, other, ctx := client("c"), client("other"), t.Context()
+		_, err := other.Create(ctx, "/n", nil)
+		require.NoError(t, err)
+		node := c.Batch(ctx, coord.WatchOp("/n"))[0].Watch
+		require.NoError(t, e.Inject(ctx, fault.Delay("c", 100*time.Millisecond)))
+		_, err = other.Create(ctx, "/n/x", nil)
+		require.NoError(t, err)
+		require.NoError(t, c.Batch(ctx, coord.WatchTreeOp("/n"))[0].Err)
+		require.NoError(t, c.Sync(ctx))
+		require.NotEmpty(t, drain(node))
+	})
+}
+
+// The node changes after the read and before the second watch: the server has no watch then.
+func TestReadBetweenARefusedWatchAndAnAcceptedOneIsWoken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := connect(t, 1)
+		results := f.start(t.Context(), coord.WatchOp("/n"), coord.GetOp("/n").Watched(), coord.WatchOp("/n"))
+		c.answer(coord.Result{Err: errors.New("throttled")})
+		require.False(t, c.answer(coord.Result{}).Watch)
+		c.answer(coord.Result{})
+		require.Equal(t, []string{"recheck /n"}, drain((<-results)[1].Watch))
+	})
+}
+
+func TestListingBehindARefusedTreeWatchReplacesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, err := simbackend.New(simbackend.WithServiceTime(10 * time.Millisecond))
+		require.NoError(t, err)
+		defer e.Close()
+		ctx := t.Context()
+		c, err := e.Connect(ctx, coord.WithName("c"))
+		require.NoError(t, err)
+		_, err = c.Create(ctx, "/n", nil)
+		require.NoError(t, err)
+		node := c.Batch(ctx, coord.WatchOp("/n"))[0].Watch
+		require.NoError(t, e.Inject(ctx, fault.Throttle("c").For(15*time.Millisecond)))
+		r := c.Batch(ctx, coord.WatchTreeOp("/n"), coord.ChildrenOp("/n").Watched())
+		require.Error(t, r[0].Err)
+		require.NoError(t, r[1].Err)
+		for _, p := range []string{"/n/a", "/n/b"} {
+			drain(node)
+			_, err = c.Create(ctx, p, nil)
+			require.NoError(t, err)
+			require.NoError(t, c.Sync(ctx))
+			require.NotEmpty(t, drain(node), p)
+		}
 	})
 }

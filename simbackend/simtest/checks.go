@@ -32,13 +32,14 @@ func (s *Sim) Check(history linearizability.History) {
 
 // Eventually ends faults for good, starts every service that has died unless the
 // scenario stopped it, and fails the run unless check returns nil within the
-// given time. It calls check on its own goroutine, so check may use a client.
+// given time. It calls check on its own goroutine, so check may use a client. The
+// last call has a second more to return in.
 func (s *Sim) Eventually(name string, within time.Duration, check func() error) {
+	within = min(within, 10*365*24*time.Hour) // Sums of times must not overflow.
 	s.run.Heal(true)
 	s.run.Allow(within)
 	name, late := fmt.Sprintf("eventually %q", name), fmt.Sprintf("%v after the last fault: ", within)
-	// The margin is for a last check that begins at the deadline.
-	defer s.run.FailAfter(within+time.Millisecond, name, late+"its check has not returned")()
+	defer s.run.FailAfter(within+time.Second, name, late+"its check has not returned")()
 	for deadline := time.Now().Add(within); s.Context().Err() == nil; {
 		err := s.run.Revive()
 		if err == nil {

@@ -262,3 +262,30 @@ func TestLeaderCommitsInOrderAsItsQuorumReturns(t *testing.T) {
 		})
 	}, simtest.WithFaults(), simtest.WithExhaustive(0, 3))
 }
+
+// Another client's contact must not put off the report that a follower owes its leader.
+func TestFollowerReportsContactBeforeItPassesOnARenewal(t *testing.T) {
+	simtest.Run(t, func(s *simtest.Sim) {
+		ctx := s.Context()
+		holder, err := s.ConnectTo(ctx, []int{1}, coord.WithName("holder"), coord.WithSessionTimeout(30*time.Second))
+		require.NoError(s, err)
+		lease, err := recipes.NewMutex(holder, "/lock").Lock(ctx)
+		require.NoError(s, err)
+		time.Sleep(13500 * time.Millisecond)
+		other, err := s.ConnectTo(ctx, []int{1}, coord.WithSessionTimeout(40*time.Second))
+		require.NoError(s, err)
+		time.Sleep(1600 * time.Millisecond) // until just after a renewal
+
+		const outage = 7600 * time.Millisecond // until just after the next
+		require.NoError(s, s.Inject(ctx, fault.Isolate(1).For(outage)))
+		time.Sleep(outage - 50*time.Millisecond)
+		_, _, err = other.Exists(ctx, "/")
+		require.NoError(s, err)
+		time.Sleep(100 * time.Millisecond)
+		require.NoError(s, s.Inject(ctx, fault.Isolate(1)))
+		require.NoError(s, s.Inject(ctx, fault.Partition("holder")))
+		<-lease.Context().Done()
+		_, held := s.Node(lease.Guard().Path)
+		require.True(s, held, "the lease has outlived its session")
+	})
+}

@@ -3,6 +3,7 @@ package simtest_test
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
@@ -40,4 +42,13 @@ func TestEventuallyWaitsForAServiceThatIsStopping(t *testing.T) {
 			require.True(s, service.Running())
 		}
 	}, simtest.WithRuns(30), simtest.WithFaults(fault.KindCrashClient))
+}
+
+func TestEventuallyLetsItsLastCheckCrossTheNetwork(t *testing.T) {
+	simtest.Run(t, func(s *simtest.Sim) {
+		c := s.Client("a")
+		for _, within := range []time.Duration{0, math.MaxInt64} {
+			s.Eventually("it answers", within, func() error { return c.Sync(s.Context()) })
+		}
+	}, simtest.WithEnsemble(simbackend.WithLatency(10*time.Millisecond)))
 }

@@ -84,6 +84,11 @@ func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, err
 	return h.sim.peers().Dial(ctx, h.process, network, address)
 }
 
+type (
+	disks map[file][]byte
+	file  struct{ machine, key string }
+)
+
 // Save writes data to the machine's disk, where the next start finds it. Nil
 // removes the key. Each Save is atomic and durable, and a kill can come between two.
 func (h *Host) Save(key string, data []byte) {
@@ -94,12 +99,9 @@ func (h *Host) Save(key string, data []byte) {
 			return
 		}
 		if s.disks == nil {
-			s.disks = map[string]map[string][]byte{}
+			s.disks = &disks{}
 		}
-		if s.disks[name] == nil {
-			s.disks[name] = map[string][]byte{}
-		}
-		s.disks[name][key] = bytes.Clone(data)
+		(*s.disks)[file{name, key}] = bytes.Clone(data)
 		r.Note(key)
 		r.Note(string(data))
 		if r.Story != nil {
@@ -110,7 +112,11 @@ func (h *Host) Save(key string, data []byte) {
 
 // Load returns what was last saved under key, or nil.
 func (h *Host) Load(key string) (data []byte) {
-	h.sim.run.Do(func() { data = bytes.Clone(h.sim.disks[h.Name()][key]) })
+	h.sim.run.Do(func() {
+		if h.sim.disks != nil {
+			data = bytes.Clone((*h.sim.disks)[file{h.Name(), key}])
+		}
+	})
 	return data
 }
 

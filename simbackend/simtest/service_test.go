@@ -262,3 +262,16 @@ func TestServiceStartsOnAPreparedDiskAndOutlivesNoPause(t *testing.T) {
 		require.Equal(s, []string{"value"}, j.take())
 	})
 }
+
+func TestTaskOfAServiceStopsWithIt(t *testing.T) {
+	simtest.Explore(t, func(s *simtest.Sim) {
+		s.Service("a", func(context.Context, *simtest.Host) {
+			stopped := make(chan struct{})
+			s.Go("helper", func(ctx context.Context) { <-ctx.Done(); close(stopped) })
+			<-stopped
+		})
+		time.Sleep(time.Second)
+		s.Wait()
+		s.Stop()
+	}, simtest.WithRuns(30), simtest.WithFaults(fault.KindPause))
+}

@@ -40,7 +40,7 @@ type Sim struct {
 	// The run's lock guards these, which are made when they are first needed.
 	network *network.Network
 	wire    *zkwire.Server
-	disks   map[string]map[string][]byte
+	disks   *disks // a pointer, which keeps Sim comparable
 }
 
 func newSim(r *run.Run) *Sim {

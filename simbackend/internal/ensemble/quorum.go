@@ -32,13 +32,14 @@ type server struct {
 	cut    bool
 	giveUp *Timer // runs while it is out of touch with its quorum
 
-	proposals []proposal // a leader's writes that wait for a quorum
-	conns     map[*Conn]struct{}
-	waiting   []*Conn
-	watches   map[watchKey][]*Conn
-	recursive int     // how many of the watches are
-	touched   []*Conn // heard from since the last report to the leader
-	report    *Timer
+	proposals  []proposal // a leader's writes that wait for a quorum
+	conns      map[*Conn]struct{}
+	waiting    []*Conn
+	watches    map[watchKey][]*Conn
+	recursive  int     // how many of the watches are
+	touched    []*Conn // heard from since the last report to the leader
+	report     *Timer
+	reportLate bool // a report was due, and could not be made
 
 	backlog   []queued // read, and waiting for their service time
 	service   *Timer
@@ -47,7 +48,7 @@ type server struct {
 
 func (w *World) newServer(id int) *server {
 	s := &server{id: id, conns: map[*Conn]struct{}{}, watches: map[watchKey][]*Conn{}}
-	s.report = w.NewTimer(func() { w.reportTouches(s) }).Routine(Always)
+	s.report = w.NewTimer(func() { s.reportLate = true; w.reportTouches(s) }).Routine(Always)
 	s.service = w.NewTimer(func() { w.finishService(s) }).Routine(Always)
 	s.giveUp = w.NewTimer(func() {
 		if s.frozen.on(w) {

@@ -165,6 +165,9 @@ func (w *World) decide(c *Conn, request *Message, reply Message, after int64) {
 // handle decides a request or proposes it, unless it has to wait.
 func (w *World) handle(c *Conn, m *Message) {
 	s := c.server
+	if s.reportLate {
+		w.reportTouches(s)
+	}
 	switch {
 	case m.Kind == Connect:
 		w.greet(c, m)

@@ -180,7 +180,7 @@ func (w *World) heard(c *Conn) {
 }
 
 func (w *World) reportTouches(s *server) {
-	if s.report.index >= 0 || s.role != following || !w.inTouch(s) || s.pingless.on(w) || s.leader.pingless.on(w) {
+	if (s.report.index >= 0 && !s.reportLate) || s.role != following || !w.inTouch(s) || s.pingless.on(w) || s.leader.pingless.on(w) {
 		return
 	}
 	for _, c := range s.touched {
@@ -189,6 +189,7 @@ func (w *World) reportTouches(s *server) {
 			w.heard(c)
 		}
 	}
+	s.reportLate = false
 	clear(s.touched)
 	s.touched = s.touched[:0]
 }

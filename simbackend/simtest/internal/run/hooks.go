@@ -62,7 +62,7 @@ func (h *hooks) Sleep(pc uintptr) {
 // endIfLeftOver ends the caller, which is g, if it is a service's and has
 // outlasted the run. A real process would have taken it along.
 func (g *goroutine) endIfLeftOver(site stacks.Site) {
-	if g.source.run.verdict.evicting && site == stacks.Tested && g.task != nil && g.task.process != nil && g.task.process.service != nil {
+	if g.source.run.verdict.evicting && site == stacks.Tested && g.task != nil && g.task.isService() {
 		runtime.Goexit()
 	}
 }

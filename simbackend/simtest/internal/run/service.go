@@ -103,7 +103,11 @@ func (s *Service) stop() (exited <-chan struct{}) {
 func (s *Service) signal() {
 	p := s.process
 	p.leaving = true
-	s.run.turns.waiting = append(s.run.turns.waiting, &turn{process: p, task: p.task, what: "signal", traits: Eager, grant: p.task.cancel})
+	for _, t := range s.run.tasks.all {
+		if t.process == p {
+			s.run.turns.waiting = append(s.run.turns.waiting, &turn{process: p, task: t, what: "signal", traits: Eager, grant: t.cancel})
+		}
+	}
 }
 
 // restartAfter has the service start again d after its process dies.

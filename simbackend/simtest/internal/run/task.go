@@ -48,7 +48,7 @@ func (ts *tasks) busy() bool {
 func (t *Task) dead() bool    { return t != nil && t.process != nil && t.process.dead }
 func (t *Task) pending() bool { return !t.returned && !t.dead() }
 func (t *Task) isService() bool {
-	return t.process != nil && t.process.service != nil && t.process.task == t
+	return t.process != nil && t.process.service != nil
 }
 
 // Context returns the scenario's own context.

@@ -117,6 +117,7 @@ func (p *Player) SetBaseline(shape run.Shape) {
 		if other := o.Shape; o.Failure == nil {
 			shape.Orders, shape.Preemptions = max(shape.Orders, other.Orders), max(shape.Preemptions, other.Preemptions)
 			shape.Faults, shape.Upkeep, shape.Idles = max(shape.Faults, other.Faults), max(shape.Upkeep, other.Upkeep), max(shape.Idles, other.Idles)
+			shape.Sites = max(shape.Sites, other.Sites)
 			shape.Leases, shape.OwnTimeouts = shape.Leases || other.Leases, shape.OwnTimeouts || other.OwnTimeouts
 		}
 	}

@@ -64,13 +64,14 @@ type Point struct {
 	Run    *Run
 	Events []Event // Order
 	Event  *Event  // Fault, UpkeepFault
+	Site   int     // Preemption: numbers the places in the code, as the run comes to them
 	N      int
 	// Armed says whether a search may inject a fault here. A replay always may.
 	Armed bool
 }
 
 // Counts says how many points of each sort a search could use in a run.
-type Counts struct{ Orders, Faults, Upkeep, Idles, Preemptions, Picks int }
+type Counts struct{ Orders, Faults, Upkeep, Idles, Preemptions, Sites, Picks int }
 
 // choices is a run's record of them.
 type choices struct {
@@ -92,12 +93,14 @@ func (r *Run) ask(p Point) int {
 
 func (r *Run) record(a Anchor, value int) { r.choices.moves = append(r.choices.moves, Move{a, value}) }
 
-func (r *Run) askBelow(at Anchor, n int) int {
-	value := r.ask(Point{Anchor: at, N: n})
-	if value <= 0 || value >= n {
+func (r *Run) askBelow(at Anchor, n int) int { return r.askNumber(Point{Anchor: at, N: n}) }
+
+func (r *Run) askNumber(p Point) int {
+	value := r.ask(p)
+	if value <= 0 || value >= p.N {
 		return 0
 	}
-	r.record(at, value)
+	r.record(p.Anchor, value)
 	return value
 }
 

@@ -17,6 +17,7 @@ type goroutines struct {
 	scheduler *goroutine
 	runnable  []*goroutine
 	lanes     map[int]bool // the indexes in use
+	sites     map[uintptr]int
 	locks     locks
 	acting    bool // the scheduler runs under another's tag
 
@@ -43,7 +44,7 @@ type goroutine struct {
 }
 
 func newGoroutines(r *Run) *goroutines {
-	gs := &goroutines{run: r, lanes: map[int]bool{}}
+	gs := &goroutines{run: r, lanes: map[int]bool{}, sites: map[uintptr]int{}}
 	gs.scheduler = &goroutine{source: gs}
 	for _, s := range []struct {
 		actor int

@@ -38,7 +38,7 @@ func (gs *goroutines) interrupt(pc uintptr, must bool) {
 	if !must {
 		g.yields++
 		r.choices.all.Preemptions++
-		if r.askBelow(Anchor{Preemption, g.lane.ID, g.yields - 1}, 2) == 0 {
+		if r.askNumber(Point{Anchor: Anchor{Preemption, g.lane.ID, g.yields - 1}, Site: gs.numberOf(pc), N: 2}) == 0 {
 			return
 		}
 		r.Story.Add(story.Fault, "SWITCH", fmt.Sprintf("a goroutine of %s is interrupted at %s", g.name(), g.at))
@@ -50,6 +50,15 @@ func (gs *goroutines) interrupt(pc uintptr, must bool) {
 	if !must {
 		r.Story.Add(story.Step, g.name(), "goes on at "+g.at)
 	}
+}
+
+func (gs *goroutines) numberOf(site uintptr) int {
+	number, known := gs.sites[site]
+	if !known {
+		number = len(gs.sites)
+		gs.sites[site], gs.run.choices.all.Sites = number, number+1
+	}
+	return number
 }
 
 // Sleep comes before a time.Sleep.

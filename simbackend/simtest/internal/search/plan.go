@@ -15,7 +15,7 @@ type plan struct {
 	detail  func(n int) int
 	pick    func(n int) int
 	setting func(actor, n int) int
-	preempt func() bool
+	preempt func(site int) bool
 
 	passed map[run.Class]int // the points of each class of fault so far
 	victim int               // of the last fault that was aimed at a lease
@@ -49,7 +49,7 @@ func (c *plan) Choose(p *run.Point) int {
 		return c.pick(p.N)
 	case p.Class == run.Setting && c.setting != nil:
 		return c.setting(p.Actor, p.N)
-	case p.Class == run.Preemption && c.preempt != nil && c.preempt():
+	case p.Class == run.Preemption && c.preempt != nil && c.preempt(p.Site):
 		return 1
 	case p.Armed && len(c.faults) > 0:
 		return c.fault(p)

@@ -76,11 +76,16 @@ func (d *Dealer) Deal(rng *rand.Rand, depth int) run.Chooser {
 		c.order = byPriority(rng, d.base, 1+rng.IntN(4))
 	case way < 6 || len(c.faults) == 0:
 		oneIn := 1 << rng.IntN(4)
+		// A goroutine that was interrupted may have to stay so for many steps.
+		leavesPostponed := c.preempt != nil && rng.IntN(2) == 0
 		c.order = func(events []run.Event) int {
 			if rng.IntN(oneIn) != 0 {
 				return 0
 			}
-			return rng.IntN(len(events))
+			if i := rng.IntN(len(events)); !leavesPostponed || !events[i].Lane.Postponed() {
+				return i
+			}
+			return 0
 		}
 	}
 	return c
@@ -110,21 +115,26 @@ func (d *Dealer) settings(rng *rand.Rand, servers, timing bool) func(actor, n in
 	}
 }
 
-// preemptions interrupts goroutines never, at a few points, or all the time.
-func (d *Dealer) preemptions(rng *rand.Rand) func() bool {
+// preemptions interrupts goroutines never, at a few points, all the time, or
+// whenever they come to one of a few lines. The last gives a line that runs once
+// as good a chance as a busy one.
+func (d *Dealer) preemptions(rng *rand.Rand) func(site int) bool {
 	if d.base.Preemptions == 0 {
 		return nil
 	}
 	points, oneIn := d.base.Preemptions, 0
 	switch way := rng.IntN(8); {
-	case way < 3:
+	case way < 2:
 		return nil
+	case way < 4:
+		lines := []int{rng.IntN(d.base.Sites), rng.IntN(d.base.Sites), rng.IntN(2 * d.base.Sites)}[:1+rng.IntN(3)]
+		return func(site int) bool { return slices.Contains(lines, site) && rng.IntN(4) != 0 }
 	case way < 6:
 		oneIn = max(points/(1+rng.IntN(4)), 2)
 	default:
 		oneIn = 2 << rng.IntN(5)
 	}
-	return func() bool { return rng.IntN(oneIn) == 0 }
+	return func(int) bool { return rng.IntN(oneIn) == 0 }
 }
 
 // mix picks a few kinds, and favours those behind most bugs in the field.

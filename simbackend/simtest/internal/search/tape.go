@@ -52,7 +52,7 @@ func (t Tape) plan(d *Dealer) *plan {
 	}
 	c := &plan{
 		order: func(events []run.Event) int { return next(len(events)) }, detail: next, pick: next,
-		preempt: func() bool { return next(8) == 7 },
+		preempt: func(int) bool { return next(8) == 7 },
 		setting: func(actor, n int) int {
 			if actor == run.Timeouts && d.base.OwnTimeouts {
 				return 0

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/paddock/paddock/coord"
@@ -29,7 +30,7 @@ func (c *Client) dial(now time.Duration) {
 		d.current = (d.current + 1) % len(d.servers)
 	}
 	for range len(d.servers) - 1 {
-		if c.session != nil && c.session.lateWrites.bars(d.servers[d.current], now) {
+		if c.avoids(d.servers[d.current], now) {
 			d.current = (d.current + 1) % len(d.servers)
 		}
 	}
@@ -41,6 +42,16 @@ func (c *Client) dial(now time.Duration) {
 	}
 	c.link = &Link{client: c, server: h.Address, dialedAt: now, refusedSince: never}
 	c.link.conn = c.backend.Dial(c.link, h)
+}
+
+// avoids keeps the session from a server that may hold one of its writes: for a
+// timeout at any price, and after that on the first try if there is a better one.
+func (c *Client) avoids(server string, now time.Duration) bool {
+	if c.session == nil {
+		return false
+	}
+	late := &c.session.lateWrites
+	return late.bars(server, now) || (c.dialer.failures == 0 && !late.clean(server) && slices.ContainsFunc(c.dialer.servers, late.clean))
 }
 
 // answerBy is the moment at which a silent server is given up for the next.
@@ -86,7 +97,8 @@ func (c *Client) connected(id int64, timeout time.Duration) {
 
 // proved follows each renewal that a connection answers.
 func (c *Client) proved() {
-	c.link.proven, c.window.inDoubt, c.session.lateWrites.last = true, false, c.link.server
+	c.link.proven, c.window.inDoubt = true, false
+	c.session.lateWrites.drained(c.link.server)
 	c.dialer.lastFailed, c.dialer.denial, c.dialer.sinceDenial = "", nil, 0
 }
 

@@ -134,7 +134,7 @@ func TestCallThatRunsOutOfTimeNamesTheLastFailure(t *testing.T) {
 	})
 }
 
-func TestServerThatMayHoldAWriteIsNotDialledAgainForATimeout(t *testing.T) {
+func TestServerThatMayHoldAWriteIsDialledAgainOnlyAfterATimeoutAndAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, holder := connect(t, 3)
 		f.start(t.Context(), set("/n"))
@@ -145,10 +145,15 @@ func TestServerThatMayHoldAWriteIsNotDialledAgainForATimeout(t *testing.T) {
 			time.Sleep(time.Second)
 			c.Lost(errReset)
 		}
-		seen := []string{c.Address}
-		for range 2 {
+		for range 3 {
+			require.NotEqual(t, holder.Address, c.Address, "another server will do")
 			c.Lost(errReset)
 			c = (<-f.dials).accept()
+		}
+		var seen []string
+		for range 3 {
+			c.Lost(errReset)
+			c = <-f.dials
 			seen = append(seen, c.Address)
 		}
 		assert.Contains(t, seen, holder.Address)

@@ -21,6 +21,18 @@ func (l *lateWrites) mayHold(server string, until time.Duration) {
 	l.until[server] = until
 }
 
+// drained notes that server has answered a renewal, and so holds no earlier write.
+func (l *lateWrites) drained(server string) {
+	delete(l.until, server)
+	l.last = server
+}
+
+// clean reports whether server is another than the last, and holds no write however slow it is.
+func (l *lateWrites) clean(server string) bool {
+	_, may := l.until[server]
+	return !may && server != l.last
+}
+
 // bars is false for the server that answered last: there, the write stays ahead
 // of whatever a new connection sends.
 func (l *lateWrites) bars(server string, now time.Duration) bool {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/paddock/paddock/coord/fault"
 )
 
 // DueTimers appends the timers that are due to list, in the order of FireTimer.
@@ -59,6 +61,16 @@ func (w *World) SessionOf(c *Client) (timeout, expiry time.Duration) {
 		}
 	}
 	return newest.timeout, expiry
+}
+
+// HoldsRequests reports whether a server, or the leader for [fault.Leader], has
+// requests that wait, or is in a stall that makes them.
+func (w *World) HoldsRequests(id int) bool {
+	s := w.leader
+	if id != fault.Leader {
+		s = w.servers[id-1]
+	}
+	return s != nil && (len(s.waiting) > 0 || s.stalled.on(w) || s.frozen.on(w))
 }
 
 // OwnsNodes reports whether a session of the client has an ephemeral node.

@@ -118,6 +118,8 @@ func (p *Point) CanStrike(s Strike) bool {
 	case v.Kind == fault.KindLimitTimeout:
 		timeout, _ := w.SessionOf(client)
 		return timeout == w.MaxSessionTimeout
+	case v.Kind == fault.KindStallRequests && p.ServerOf(s) != 0 && w.HoldsRequests(p.ServerOf(s)):
+		return false // Together they could hold a write for longer than a client allows for.
 	case v.server == ownServer:
 		server := p.ServerOf(s)
 		return server != 0 && (v.Kind != fault.KindLag || server != w.Leader())

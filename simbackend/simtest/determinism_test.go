@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,16 +17,22 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend/simtest"
+	"github.com/paddock/paddock/simbackend/simtest/internal/stacks"
 )
 
 // crowd runs three plain goroutines on each of two clients. Siblings begin with
 // identical calls and then differ, so the trace shows who went first.
-func crowd(s *simtest.Sim) {
+//
+// It sets moved if their ids are out of order, which is the one case in which
+// the plain go command cannot tell who is who.
+func crowd(s *simtest.Sim, moved *atomic.Bool) {
 	for _, name := range []string{"a", "b"} {
 		s.Process(name, func(ctx context.Context, c coord.Coordinator) {
 			var siblings sync.WaitGroup
-			for i := range 3 {
+			var ids [3]int
+			for i := range ids {
 				siblings.Go(func() {
+					ids[i] = stacks.Self().ID
 					lease, err := recipes.NewMutex(c, "/lock").Lock(ctx)
 					if err != nil {
 						return
@@ -35,6 +43,9 @@ func crowd(s *simtest.Sim) {
 				})
 			}
 			siblings.Wait()
+			if !simtest.Simgo && !slices.IsSorted(ids[:]) {
+				moved.Store(true)
+			}
 		})
 	}
 }
@@ -42,7 +53,16 @@ func crowd(s *simtest.Sim) {
 func TestEachOfAThousandSeedsPlaysTheSameTwice(t *testing.T) {
 	const seeds = 1000
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	play := simtest.Traces(t, crowd)
+	var moved atomic.Bool
+	once := simtest.Traces(t, func(s *simtest.Sim) { crowd(s, &moved) })
+	play := func(seed uint64) uint64 {
+		for {
+			if trace := once(seed); !moved.Swap(false) {
+				return trace
+			}
+			t.Logf("seed %d is played again, since its goroutines' ids were out of order", seed)
+		}
+	}
 	var first [seeds]uint64
 	distinct, all := map[uint64]bool{}, uint64(0)
 	for seed := range uint64(seeds) {

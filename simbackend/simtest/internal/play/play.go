@@ -101,11 +101,24 @@ func (p *Player) Confirm(o *run.Outcome) *run.Outcome {
 	if o.Failure == nil {
 		if again := p.Play(Moves(o.Moves)); again.Failure != nil {
 			return again
-		} else if again.Trace != o.Trace {
+		} else if again.Trace != o.Trace && (!o.Tied || p.varies(o.Moves)) {
 			o.Failure = &run.Failure{Check: CheckRepeatable}
 		}
 	}
 	return o
+}
+
+// varies reports whether a run goes on differing. One that orders calls by
+// goroutine id can differ once through no fault of the scenario's: ids come out of
+// order if Go moves a goroutine to another core between two of its go statements.
+func (p *Player) varies(moves []run.Move) bool {
+	first := p.Play(Moves(moves)).Trace
+	for range 32 {
+		if p.Play(Moves(moves)).Trace != first {
+			return true
+		}
+	}
+	return false
 }
 
 // SetBaseline takes the shape of the run with no moves, which has passed. It

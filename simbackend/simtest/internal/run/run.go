@@ -107,6 +107,7 @@ func (r *Run) setUp() {
 	}
 	r.sources = append(r.sources, &r.turns, &r.calls, &r.wakes, &timers{lane: NewLane(laneTimers, 0)}, messages{upkeep: true}, &r.tasks, messages{})
 	r.newTask("the scenario", nil, func(context.Context) { stacks.Root(func() { r.spec.Scenario(r) }) })
+	r.tasks.scenario = r.tasks.all[0]
 }
 
 // Host returns the simulator's host.

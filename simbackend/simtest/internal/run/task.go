@@ -32,13 +32,14 @@ type taskKey struct{}
 // tasks offers those that have yet to start. They start one at a time, so that
 // even their first lines cannot race.
 type tasks struct {
+	scenario  *Task // the first of all; it is read without the lock
 	all       []*Task
 	unstarted []*Task
 	awaiting  []chan bool // for all but the scenario to return
 	wakes     Lane
 }
 
-func (ts *tasks) main() *Task { return ts.all[0] }
+func (ts *tasks) main() *Task { return ts.scenario }
 
 // busy leaves out services, which run until they are stopped.
 func (ts *tasks) busy() bool {

@@ -25,6 +25,14 @@ func held(m coord.Mechanism) *ticket {
 	return inner.tickets[service]
 }
 
+// age makes the ticket due for renewal.
+func age(m coord.Mechanism) {
+	inner := m.(*mechanism)
+	inner.mu.Lock()
+	defer inner.mu.Unlock()
+	inner.tickets[service].fetched = time.Now().Add(-freshFor)
+}
+
 func TestRealServers(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
@@ -119,7 +127,7 @@ func TestRealServers(t *testing.T) {
 		m := made(Keytab("di", keys))
 		reconnect := connect(t, m)
 		k.process.Kill()
-		held(m).fetched = time.Now().Add(-freshFor)
+		age(m)
 		require.NoError(t, reconnect())
 
 		_, err := made(Keytab("di", keys)).Start(ctx, "127.0.0.1:2181")

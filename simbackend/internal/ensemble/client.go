@@ -22,6 +22,10 @@ type Client struct {
 	offset                                                    time.Duration
 	rate                                                      float64
 	clock                                                     clock
+
+	stranded     span
+	reaches      *server       // alone, while it is stranded
+	slowGreeting time.Duration // for which the answer to its next handshake is held up
 }
 
 // A Process runs on a client, and is told of the faults that are not the network's.

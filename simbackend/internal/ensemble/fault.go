@@ -199,11 +199,27 @@ func (w *World) afflictClient(c *Client, f fault.Fault) {
 		w.last(&c.throttled, f.Duration, refresh)
 	case fault.KindHeal:
 		c.partitioned, c.refused, c.paused, c.skewed, c.drifting, c.throttled = span{}, span{}, span{}, span{}, span{}, span{}
+		c.stranded, c.slowGreeting = span{}, 0
 		for _, conn := range c.conns {
 			conn.delayed = span{}
 		}
 	}
 	refresh()
+}
+
+// Strand silently cuts a client from every server but one, for d.
+func (w *World) Strand(c *Client, server int, d time.Duration) {
+	w.Fired[fault.KindPartition]++
+	c.reaches = w.servers[server-1]
+	w.last(&c.stranded, d, func() { w.refreshClient(c) })
+	w.refreshClient(c)
+	w.settle()
+}
+
+// DelayGreeting holds up the answer to a client's next handshake, for d.
+func (w *World) DelayGreeting(c *Client, d time.Duration) {
+	w.Fired[fault.KindDelay]++
+	c.slowGreeting = d
 }
 
 // expireClient expires a client's sessions now, or as soon as there is a quorum.

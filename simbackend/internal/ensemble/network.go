@@ -143,7 +143,7 @@ func (w *World) refresh(p *Pipe) {
 
 func (w *World) blocked(p *Pipe) bool {
 	c := p.Conn
-	if c.Client.partitioned.on(w) || c.delayed.on(w) {
+	if c.Client.partitioned.on(w) || c.delayed.on(w) || (c.Client.stranded.on(w) && c.Client.reaches != c.server) {
 		return true
 	}
 	if !p.IsUp() {
@@ -204,9 +204,14 @@ func skew(r *coord.Result, offset time.Duration) {
 
 // tell sends a message to the client.
 func (w *World) tell(c *Conn, m Message) {
-	if !c.gone && !c.closed {
-		w.push(&c.Down, m)
+	if c.gone || c.closed {
+		return
 	}
+	if client := c.Client; m.Kind == Connect && client.slowGreeting > 0 {
+		w.last(&c.delayed, client.slowGreeting, func() { w.refreshClient(client) })
+		client.slowGreeting = 0
+	}
+	w.push(&c.Down, m)
 }
 
 // hangUp closes the server's end. What it has sent still arrives.

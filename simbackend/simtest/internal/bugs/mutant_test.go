@@ -31,6 +31,8 @@ const (
 	vouchesForSelf  defect = "renewal vouches for itself"
 	latestTimeout   defect = "lease goes by the latest timeout"
 	countsFromReply defect = "lease counts from a renewal's reply"
+	trustsHandshake defect = "handshake is taken for a quorum"
+	countsFromHello defect = "lease counts from a handshake's reply"
 	nodeGoesFirst   defect = "node is deleted before derived contexts end"
 )
 
@@ -49,6 +51,8 @@ var mutations = []mutation{
 	{vouchesForSelf, leaseRule, "s.unvouchedAt, p.sentAt", "s.unvouchedAt, p.sentAt; if IS { s.touchedAt = p.sentAt }"},
 	{latestTimeout, leaseRule, "min(s.least, timeout)", "min(s.least, timeout); if IS { s.least = timeout }"},
 	{countsFromReply, leaseRule, "c.proved()", "c.proved(); if IS { p.sentAt = c.rt.Now() }"},
+	{trustsHandshake, leaseRule, "dialedAt, dialedAt, 0, 0", "dialedAt, dialedAt, 0, 0; if IS { s.quorumAt = dialedAt }"},
+	{countsFromHello, "coord/driver/dial.go", "c.session.attached(", "if IS { l.dialedAt = c.rt.Now() }; c.session.attached("},
 	{nodeGoesFirst, "recipes/lease.go", "{ l.cancel(nil) }", "{ if !(IS) { l.cancel(nil) } }"},
 	{nodeGoesFirst, "recipes/lease.go", "reason := context.Cause(l.ctx)\n\tended", "reason := error(errReleased); if !(IS) { reason = context.Cause(l.ctx) }\n\tended"},
 }

@@ -171,7 +171,7 @@ func (c split) Choose(p *run.Point) int {
 // Variants returns the indexes of those of a kind that may be injected.
 func (p *Player) Variants(kind fault.Kind) (indexes []int) {
 	for i := range run.Variants {
-		if v := &run.Variants[i]; v.Kind == kind && slices.Contains(p.Kinds, kind) && (v.Companion == 0 || slices.Contains(p.Kinds, v.Companion)) {
+		if v := &run.Variants[i]; v.Kind == kind && v.Within(p.Kinds) {
 			indexes = append(indexes, i)
 		}
 	}

@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -175,7 +176,7 @@ func (p *Point) inflict(s Strike) {
 		f.Client, f.Server = "", p.ServerOf(s)
 	}
 	switch v.Kind {
-	case fault.KindRestartServer:
+	case fault.KindRestartServer, fault.KindDropConnection:
 		f.Duration = 0
 	case fault.KindLimitTimeout:
 		f.MaxTimeout = min(10*r.World.MaxSessionTimeout, 24*24*time.Hour)
@@ -192,11 +193,22 @@ func (p *Point) inflict(s Strike) {
 		f.Duration = 0
 	}
 	p.apply(f, s.Reach)
+	if v.Strands {
+		server := f.Server
+		if server == fault.Leader {
+			server = leader
+		}
+		r.Story.Faulted(fault.Partition(client.Name).For(d), fmt.Sprintf("%s can reach only server %d for %v", story.Label(client.Name), server, d))
+		r.World.Strand(client, server, d)
+	}
 	switch v.Companion {
 	case fault.KindPartition:
 		r.mustInject(fault.Partition(client.Name).For(d))
 	case fault.KindDropConnection:
 		r.mustInject(fault.DropConnection(client.Name))
+	case fault.KindDelay:
+		r.Story.Faulted(fault.Delay(client.Name, d), fmt.Sprintf("the answer to %s's next handshake is held up for %v", story.Label(client.Name), d))
+		r.World.DelayGreeting(client, d)
 	case fault.KindRestartServer:
 		for id := 1; id <= r.World.Servers; id++ {
 			if id != leader {

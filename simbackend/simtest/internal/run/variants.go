@@ -1,6 +1,7 @@
 package run
 
 import (
+	"slices"
 	"time"
 
 	"github.com/paddock/paddock/coord/fault"
@@ -16,10 +17,21 @@ type Variant struct {
 	Length Length
 	// Graceful stops a service rather than killing it.
 	Graceful bool
+	// Strands leaves the client on its server's side of the cut, where it reaches no other.
+	Strands bool
 
 	server int // fault.Leader, fault.AllServers, ownServer, or zero
 	offset time.Duration
 	rate   float64
+}
+
+// IsJoint reports whether other faults come with it.
+func (v *Variant) IsJoint() bool { return v.Companion != 0 || v.Strands }
+
+// Within reports whether it is made of those kinds alone.
+func (v *Variant) Within(kinds []fault.Kind) bool {
+	return slices.Contains(kinds, v.Kind) && (v.Companion == 0 || slices.Contains(kinds, v.Companion)) &&
+		(!v.Strands || slices.Contains(kinds, fault.KindPartition))
 }
 
 // ownServer is the server that the client is connected to.
@@ -122,6 +134,11 @@ var Variants = func() (all []Variant) {
 	add(Variant{Kind: fault.KindRestartServer, Companion: fault.KindPartition}, leader, fatal)
 	// The followers notice at once that the leader is cut off, and it does not.
 	add(Variant{Kind: fault.KindIsolate, Companion: fault.KindRestartServer}, leader, ages)
+	// The network splits, and the client is on the smaller side.
+	add(Variant{Kind: fault.KindIsolate, Strands: true}, own, fatal)
+	add(Variant{Kind: fault.KindIsolate, Companion: fault.KindRestartServer, Strands: true}, leader, ages)
+	// The client reconnects, and the answer takes nearly as long as it will wait.
+	add(Variant{Kind: fault.KindDropConnection, Companion: fault.KindDelay}, client, Length{Timeouts: 0.249})
 	return all
 }()
 

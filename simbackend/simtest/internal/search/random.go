@@ -16,7 +16,7 @@ type Dealer struct {
 	// plain has each kind's variants that come alone and last a set time, and rare the rest.
 	plain, rare map[fault.Kind][]int
 	// cuts are the variants that keep a client from its leader, joint those of them
-	// with a companion, and nudges those that a lease survives.
+	// that come with others, and nudges those that a lease survives.
 	cuts, joint, nudges []int
 }
 
@@ -30,16 +30,18 @@ func NewDealer(p *play.Player, kinds []fault.Kind) *Dealer {
 			switch {
 			case kind == fault.KindLimitTimeout:
 				d.nudges = append(d.nudges, i, i) // It cannot strike in every run.
+			case v.Companion == fault.KindDelay:
+				d.nudges = append(d.nudges, i, i) // It shows only until the second renewal after it.
 			case kind == fault.KindDelay && v.Length.IsTolerated():
 				d.nudges = append(d.nudges, i, i, i) // It must hit one direction of one renewal.
 			case kind == fault.KindDriftClock || kind == fault.KindDropConnection || (kind == fault.KindPause && v.Length.IsTolerated()):
 				d.nudges = append(d.nudges, i)
-			case v.Companion != 0:
+			case v.IsJoint():
 				d.joint = append(d.joint, i)
 			case slices.Contains(cutting, kind) && (v.Length.IsEdge() || v.Length.Timeouts > 0.5):
 				d.cuts = append(d.cuts, i)
 			}
-			if v.Companion != 0 || v.Length.IsEdge() {
+			if v.IsJoint() || v.Length.IsEdge() {
 				d.rare[kind] = append(d.rare[kind], i)
 			} else {
 				d.plain[kind] = append(d.plain[kind], i)
@@ -222,7 +224,7 @@ func (d *Dealer) againstALease(rng *rand.Rand) []plannedFault {
 		}
 		switch v, when := &run.Variants[f.Variant], rng.IntN(4); {
 		case i < len(faults)-1 && v.Length.IsEdge(): // It makes a renewal, or its answer, late.
-		case v.Companion == fault.KindPartition || when < 2: // The leader may not have heard of the renewal yet.
+		case v.Companion == fault.KindPartition || v.Strands || when < 2: // The leader may not have heard of the renewal yet.
 			f.justAfter = true
 		case when == 2:
 			f.class, f.Phase = run.IdleFault, run.Phase(rng.IntN(int(run.Phases)))

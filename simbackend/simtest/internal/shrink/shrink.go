@@ -226,7 +226,7 @@ func (k *shrinker) plainer(s run.Strike) (values []int) {
 				if value == own {
 					return values
 				}
-				if v.Companion == 0 && !v.Length.IsEdge() && !slices.Contains(values, value) {
+				if !v.IsJoint() && !v.Length.IsEdge() && !slices.Contains(values, value) {
 					values = append(values, value)
 				}
 			}

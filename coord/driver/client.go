@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -89,8 +90,13 @@ func (c *Client) Start(ctx context.Context) error {
 	err := c.await(&Call{ctx: ctx, kind: callConnect}).err
 	if err != nil {
 		c.mu.Lock()
-		err = fmt.Errorf("connect: %w; %w", err, c.dialer.report(c.link))
+		tried := c.dialer.report(c.link)
 		c.mu.Unlock()
+		if ctx.Err() == nil && errors.Is(tried, err) { // A server's refusal is told with that server.
+			err = fmt.Errorf("connect: %w", tried)
+		} else {
+			err = fmt.Errorf("connect: %w; %w", err, tried)
+		}
 	} else if err = c.createNamespace(ctx); err != nil {
 		err = fmt.Errorf("connect: namespace: %w", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/driver"
 )
 
 func TestFirstServerIsRandom(t *testing.T) {
@@ -111,6 +112,18 @@ func TestCallsFailOnceEveryServerHasTurnedTheClientAway(t *testing.T) {
 		(<-f.dials).accept().answer(coord.Result{})
 		require.NoError(t, (<-read)[0].Err)
 		assert.GreaterOrEqual(t, time.Since(began), 100*time.Millisecond, "it does not hammer the servers")
+	})
+}
+
+func TestConnectTellsARefusalOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fake{t: t, servers: []string{"one"}, dials: make(chan *conn, 1)}
+		cfg, err := coord.NewConfig()
+		require.NoError(t, err)
+		go func() { (<-f.dials).Lost(coord.ErrAuthFailed) }()
+		_, err = driver.Connect(t.Context(), cfg, f)
+		require.ErrorIs(t, err, coord.ErrAuthFailed)
+		assert.EqualError(t, err, "connect: tried one: "+coord.ErrAuthFailed.Error())
 	})
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/transcript"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/zkbackend"
 )
@@ -84,7 +85,7 @@ func TestRaisedTimeoutMakesNoSecondHolder(t *testing.T) {
 func TestEnsembleThatIsRebuiltEmpty(t *testing.T) {
 	runServerCase(t, nil, "under a chroot", func(t serverCase) {
 		s := startStandalone(t.T)
-		var logged sharedLog
+		var logged transcript.Buffer
 		c := t.opened(zkbackend.Connect(t.ctx, s.ports.Client+"/app/prod",
 			coord.WithSessionTimeout(3*time.Second), coord.WithLogger(slog.New(slog.NewTextHandler(&logged, nil)))))
 		token := func() int64 {

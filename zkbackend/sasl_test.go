@@ -10,6 +10,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/transcript"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/zkbackend/zktest"
 )
@@ -19,7 +20,7 @@ func as(user, password string) coord.Option { return coord.WithSASL(coord.Digest
 // turnedAway demands that a connect fails for its credentials, and not by waiting.
 func (t serverCase) turnedAway(why string, opts ...coord.Option) {
 	t.Helper()
-	var log sharedLog
+	var log transcript.Buffer
 	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	_, err := t.cluster.Connect(t.ctx, append(opts, coord.WithLogger(logger))...)
 	require.ErrorIs(t, err, coord.ErrAuthFailed)

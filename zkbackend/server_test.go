@@ -23,6 +23,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/transcript"
 	"github.com/paddock/paddock/zkbackend"
 	"github.com/paddock/paddock/zkbackend/zktest"
 )
@@ -110,23 +111,6 @@ func dialWithDeadName(ctx context.Context, _, address string) (net.Conn, error) 
 	return new(net.Dialer).DialContext(ctx, "tcp4", address)
 }
 
-type sharedLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *sharedLog) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *sharedLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 func TestConnectionsToARealServer(t *testing.T) {
 	cluster := zktest.Start(t, zktest.WithSessionTimeoutLimits(time.Second, 20*time.Second))
 	server := cluster.DirectAddrs()[0]
@@ -205,7 +189,7 @@ func TestConnectionsToARealServer(t *testing.T) {
 	})
 
 	runServerCase(t, cluster, "logs are opt-in and hold no credential", func(t serverCase) {
-		var standard, chosen sharedLog
+		var standard, chosen transcript.Buffer
 		defer log.SetOutput(log.Writer())
 		log.SetOutput(&standard) // slog's default logger writes there too.
 		logger := slog.New(slog.NewTextHandler(&chosen, &slog.HandlerOptions{Level: slog.LevelDebug}))

@@ -1,7 +1,6 @@
 package main_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -19,6 +17,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/transcript"
 	"github.com/paddock/paddock/recipes"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/zkwire"
@@ -29,24 +28,6 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
-}
-
-// A buffer takes a process's output while the test reads it.
-type buffer struct {
-	mu sync.Mutex
-	b  bytes.Buffer
-}
-
-func (b *buffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.b.Write(p)
-}
-
-func (b *buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.b.String()
 }
 
 // A shell runs the command, with some variables set.
@@ -60,7 +41,7 @@ type shell struct {
 type process struct {
 	*exec.Cmd
 	t           *testing.T
-	out, errors buffer
+	out, errors transcript.Buffer
 }
 
 func (s shell) with(env ...string) shell {

@@ -168,7 +168,9 @@ func multis(s *transcript, a *client) {
 	s.section("events come in the order of the operations")
 	a.do(op("exists", "/m/x", true), op("getChildren", "/m", true), multi(create("/m/x", 0), set("/m"), remove("/m/x")))
 	s.section("a check alone that fails") // ZooKeeper 3.8.0 never answers one that passes.
-	a.do(op("check", "/m", 0), op("check", "/m/absent", -1))
+	a.do(op("check", "/m", 0))
+	// After that 3.9.3 hangs up, and a second request would race with it.
+	s.connect("b", newSession).do(op("check", "/m/absent", -1))
 }
 
 func acls(s *transcript, a *client) {

@@ -57,6 +57,7 @@ var mayImport = map[string][]string{
 	"internal/soak":          {"coord", "coord/fault", "coord/coordtest", "recipes", "github.com/stretchr/testify/require", "testing"},
 	"internal/directory":     {},
 	"internal/proc":          {},
+	"internal/transcript":    {},
 	"internal/recipetest":    {"coord", "coord/fault", "coord/coordtest", "recipes", "linearizability", "simbackend", "simbackend/simtest", rapid, "github.com/stretchr/testify/require", "testing"},
 	"internal/rig":           {"coord", "coord/fault", "testing"},
 	"internal/zkproto":       {"coord"},

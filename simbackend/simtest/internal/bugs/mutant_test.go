@@ -33,6 +33,7 @@ const (
 	countsFromReply defect = "lease counts from a renewal's reply"
 	trustsHandshake defect = "handshake is taken for a quorum"
 	countsFromHello defect = "lease counts from a handshake's reply"
+	noMargin        defect = "lease leaves no margin for a slow clock"
 	nodeGoesFirst   defect = "node is deleted before derived contexts end"
 )
 
@@ -53,6 +54,7 @@ var mutations = []mutation{
 	{countsFromReply, leaseRule, "c.proved()", "c.proved(); if IS { p.sentAt = c.rt.Now() }"},
 	{trustsHandshake, leaseRule, "dialedAt, dialedAt, 0, 0", "dialedAt, dialedAt, 0, 0; if IS { s.quorumAt = dialedAt }"},
 	{countsFromHello, "coord/driver/dial.go", "c.session.attached(", "if IS { l.dialedAt = c.rt.Now() }; c.session.attached("},
+	{noMargin, leaseRule, "return min(s.touchedAt, s.quorumAt) + s.least -", "if IS { return min(s.touchedAt, s.quorumAt) + s.least }; return min(s.touchedAt, s.quorumAt) + s.least -"},
 	{nodeGoesFirst, "recipes/lease.go", "{ l.cancel(nil) }", "{ if !(IS) { l.cancel(nil) } }"},
 	{nodeGoesFirst, "recipes/lease.go", "reason := context.Cause(l.ctx)\n\tended", "reason := error(errReleased); if !(IS) { reason = context.Cause(l.ctx) }\n\tended"},
 }

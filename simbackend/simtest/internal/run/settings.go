@@ -25,7 +25,7 @@ const seeds = 1 << 20
 // The values after the default. No tick is longer than the default, and no
 // timeout than was asked for, so a scenario's own bounds on time still hold.
 var (
-	ticks      = []time.Duration{time.Second, 500 * time.Millisecond}
+	ticks      = []time.Duration{time.Second, 500 * time.Millisecond, 100 * time.Millisecond}
 	syncLimits = []int{2, 10, 20}
 	timeouts   = []time.Duration{4 * time.Second, 6 * time.Second}
 )

@@ -28,6 +28,9 @@ type Variant struct {
 // IsJoint reports whether other faults come with it.
 func (v *Variant) IsJoint() bool { return v.Companion != 0 || v.Strands }
 
+// SlowsClock reports whether it makes the client's clock run slow.
+func (v *Variant) SlowsClock() bool { return v.Kind == fault.KindDriftClock && v.rate < 1 }
+
 // Within reports whether it is made of those kinds alone.
 func (v *Variant) Within(kinds []fault.Kind) bool {
 	return slices.Contains(kinds, v.Kind) && (v.Companion == 0 || slices.Contains(kinds, v.Companion)) &&

@@ -18,6 +18,8 @@ type Dealer struct {
 	// cuts are the variants that keep a client from its leader, joint those of them
 	// that come with others, and nudges those that a lease survives.
 	cuts, joint, nudges []int
+	// slowClocks make any late lease later, so one may come on top of the nudges.
+	slowClocks []int
 }
 
 // NewDealer returns a dealer of the given kinds of fault. The player must have its baseline.
@@ -28,6 +30,8 @@ func NewDealer(p *play.Player, kinds []fault.Kind) *Dealer {
 		for _, i := range p.Variants(kind) {
 			v := &run.Variants[i]
 			switch {
+			case v.SlowsClock():
+				d.slowClocks = append(d.slowClocks, i)
 			case kind == fault.KindLimitTimeout:
 				d.nudges = append(d.nudges, i, i) // It cannot strike in every run.
 			case v.Companion == fault.KindDelay:
@@ -211,10 +215,13 @@ func (d *Dealer) faults(rng *rand.Rand, mix []fault.Kind, count int) []plannedFa
 // survives but that skew its sense of time, and then one that cuts it off. Each
 // strikes at some phase of its renewals. Mistakes in timing show only so.
 func (d *Dealer) againstALease(rng *rand.Rand) []plannedFault {
-	faults := make([]plannedFault, 1+min(rng.IntN(2)+rng.IntN(4)/3, len(d.nudges)))
+	slow := min(rng.IntN(2), len(d.slowClocks))
+	faults := make([]plannedFault, slow+1+min(rng.IntN(2)+rng.IntN(4)/3, len(d.nudges)))
 	for i := range faults {
 		f := plannedFault{Strike: run.Strike{Client: sameHolder}, class: run.UpkeepFault, follows: i > 0}
 		switch {
+		case i < slow:
+			f.Variant = oneOf(rng, d.slowClocks)
 		case i < len(faults)-1:
 			f.Variant = oneOf(rng, d.nudges)
 		case len(d.joint) > 0 && rng.IntN(3) > 0:
@@ -223,6 +230,7 @@ func (d *Dealer) againstALease(rng *rand.Rand) []plannedFault {
 			f.Variant = oneOf(rng, d.cuts)
 		}
 		switch v, when := &run.Variants[f.Variant], rng.IntN(4); {
+		case i < slow: // Its moment hardly matters.
 		case i < len(faults)-1 && v.Length.IsEdge(): // It makes a renewal, or its answer, late.
 		case v.Companion == fault.KindPartition || v.Strands || when < 2: // The leader may not have heard of the renewal yet.
 			f.justAfter = true

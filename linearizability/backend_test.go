@@ -96,10 +96,10 @@ func churn(t *testing.T, cluster coordtest.Cluster, seed uint64, rounds int, tam
 	return tree
 }
 
-func churnSimulator(t *testing.T, seed uint64, tamper func() coord.Interceptor) lin.Result {
+func churnSimulator(t *testing.T, seed uint64, tamper func() coord.Interceptor, opts ...simbackend.Option) lin.Result {
 	var tree *lin.Tree
 	synctest.Test(t, func(t *testing.T) {
-		ensemble, err := simbackend.New()
+		ensemble, err := simbackend.New(opts...)
 		require.NoError(t, err)
 		defer func() { _ = ensemble.Close() }()
 		tree = churn(t, ensemble, seed, 25, tamper)
@@ -108,8 +108,9 @@ func churnSimulator(t *testing.T, seed uint64, tamper func() coord.Interceptor) 
 }
 
 func TestTreeAcceptsTheSimulator(t *testing.T) {
-	for seed := range uint64(20) {
-		res := churnSimulator(t, seed, nil)
+	for seed := range uint64(100) {
+		// With latency, a session that expires leaves several writes in doubt for good.
+		res := churnSimulator(t, seed, nil, simbackend.WithLatency(time.Duration(seed%4*3)*time.Millisecond))
 		require.NoError(t, res.Err(), "seed %d", seed)
 		require.Greater(t, res.Operations, 100)
 	}

@@ -98,6 +98,12 @@ func TestTreeOrder(t *testing.T) {
 			s.do("a", setX, at(1))
 			s.do("a", getX, at(2))
 		}},
+		{"unknown writes of old sessions land out of order", "", func(s script) {
+			s.batch("a", []coord.Op{getX, getX}, at(0), at(0))
+			s.do("a", coord.SetOp("/x", nil, 1), coord.Result{Err: errUnknown, SessionID: 1})
+			s.do("a", coord.SetOp("/x", nil, 0), coord.Result{Err: errUnknown, SessionID: 2})
+			s.do("a", setX, at(3))
+		}},
 		{"a read is sent again after a later write of its batch", "", func(s script) {
 			s.batch("a", []coord.Op{getX, setX, getX}, at(1), coord.Result{Err: errUnknown}, coord.Result{Err: coord.ErrAborted})
 		}},

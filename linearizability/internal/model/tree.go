@@ -66,6 +66,9 @@ func Tree(ops []search.Op[TreeOp], existing []*Node) search.Spec[State, TreeOp] 
 		Step:  t.step,
 		Equal: func(a, b State) bool { return slices.EqualFunc(a.nodes, b.nodes, sameNode) },
 		Hash:  func(s State) uint64 { return s.nodes.hash() },
+		Shortcuts: func() search.Shortcuts[State] {
+			return search.Shortcuts[State]{Reads: func(i int) bool { return ops[i].Answered() && ops[i].Err != nil }}
+		},
 		State: describeState,
 		Op:    describeTreeOp,
 	}

@@ -153,12 +153,15 @@ func (p *Problem[S, X]) Check(timeout time.Duration) error {
 }
 
 // firstIllegal gives every part a short try first, so that a hard one hides no
-// fault in the next.
+// fault in the next, and a wrong guess does not hold up an easy one.
 func (p *Problem[S, X]) firstIllegal(g *guard) *walk[S, X] {
-	parts, done := p.parts(), make([]bool, len(p.ops))
-	for _, brief := range []bool{len(parts) > 1, false} {
+	parts, prompt, done := p.parts(), p.prompt(), make([]bool, len(p.ops))
+	for _, brief := range []bool{len(parts) > 1 || prompt != nil, false} {
 		var hard [][]int
 		for _, part := range parts {
+			if prompt != nil && prompt.walk(g, part, done, true, brief).verdict == legal {
+				continue
+			}
 			switch w := p.walk(g, part, done, true, brief); w.verdict {
 			case illegal:
 				return w

@@ -59,8 +59,10 @@ func (p *Problem[S, X]) walk(g *guard, part []int, done []bool, quick, brief boo
 		budget = 50_000 + 100*len(part)
 	}
 	w.enter(visit[S]{place: place[S]{worlds: p.start()}})
-	for ; w.verdict == undecided && budget > 0 && g.failure() == nil; budget-- {
-		g.spend(len(w.path[len(w.path)-1].worlds))
+	for w.verdict == undecided && budget > 0 && g.failure() == nil {
+		steps := len(w.path[len(w.path)-1].worlds)
+		budget -= steps
+		g.spend(steps)
 		w.advance()
 	}
 	for _, i := range part {
@@ -161,12 +163,15 @@ func (w *walk[S, X]) reopen(at int) {
 // harmless reports whether placing i now rules no order out.
 func (w *walk[S, X]) harmless(ws worlds[S], i int) bool {
 	op := &w.ops[i]
-	if op.Role != Stale && (w.shortcuts.Reads == nil || !w.shortcuts.Reads(i) || len(op.After) > 0) {
+	if op.Role != Stale && (w.shortcuts.Reads == nil || !w.shortcuts.Reads(i)) {
 		return false
 	}
 	return !slices.ContainsFunc(ws, func(o world[S]) bool {
 		if op.Role == Stale {
 			return !o.done.has(i)
+		}
+		if !o.done.hasAll(op.After) {
+			return true
 		}
 		next, _ := w.spec.Step(o.state, op)
 		return len(next) != 1 || !w.spec.Equal(next[0], o.state)

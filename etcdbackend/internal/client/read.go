@@ -18,7 +18,13 @@ func (s *store) stateOps(path string) []*pb.RequestOp {
 	return []*pb.RequestOp{get(s.keys.Node(path)), firstAndCount(s.keys.Dir(path))}
 }
 
-// state takes the responses to stateOps.
+// listingOps count no markers, which the children make needless. That halves the
+// work on a busy lock, since a range also visits every key deleted since etcd last compacted.
+func (s *store) listingOps(path string) []*pb.RequestOp {
+	return []*pb.RequestOp{get(s.keys.Node(path)), get(s.keys.Dir(path)), list(s.keys.Children(path))}
+}
+
+// state takes the responses to stateOps or listingOps.
 func (s *store) state(path string, responses []*pb.ResponseOp) (state tree.State, err error) {
 	node, dir := responses[0].GetResponseRange(), responses[1].GetResponseRange()
 	for _, kv := range node.Kvs {
@@ -28,6 +34,9 @@ func (s *store) state(path string, responses []*pb.ResponseOp) (state tree.State
 	if err == nil && len(dir.Kvs) > 0 {
 		state.DirRevision, state.Live = dir.Kvs[0].ModRevision, int32(dir.Count-1)
 		state.Dir, err = layout.DecodeDir(dir.Kvs[0].Value, state.DirRevision)
+	}
+	if len(responses) > 2 {
+		state.Live = max(0, int32(responses[2].GetResponseRange().Count)-state.Dir.Persistent)
 	}
 	if err == nil {
 		s.remember(path, state)
@@ -52,11 +61,10 @@ func (s *store) query(ctx context.Context, reads []*coord.Op) (answers, error) {
 
 func (s *store) readOps(reads []*coord.Op) (ops []*pb.RequestOp) {
 	for _, op := range reads {
-		if op.Kind != coord.OpWatch {
-			ops = append(ops, s.stateOps(op.Path)...)
-		}
 		if op.Kind == coord.OpChildren {
-			ops = append(ops, list(s.keys.Children(op.Path)))
+			ops = append(ops, s.listingOps(op.Path)...)
+		} else if op.Kind != coord.OpWatch {
+			ops = append(ops, s.stateOps(op.Path)...)
 		}
 	}
 	return ops
@@ -69,16 +77,17 @@ func (s *store) answerReads(a *answers, reads []*coord.Op, responses []*pb.Respo
 			a.results, a.shown = append(a.results, coord.Result{}), a.revision
 			continue
 		}
-		state, err := s.state(op.Path, responses)
-		responses = responses[2:]
-		r := coord.Result{Err: err}
+		var r coord.Result
+		n := 2
 		if op.Kind == coord.OpChildren {
 			prefix := len(s.keys.Children(op.Path))
-			for _, kv := range responses[0].GetResponseRange().Kvs {
+			for _, kv := range responses[n].GetResponseRange().Kvs {
 				r.Children = append(r.Children, string(kv.Key[prefix:]))
 			}
-			responses = responses[1:]
+			n++
 		}
+		state, err := s.state(op.Path, responses[:n])
+		r.Err, responses = err, responses[n:]
 		if a.shown = max(a.shown, state.NodeRevision, state.DirRevision); state.Node == nil || state.Expired() {
 			a.shown = a.revision // A deletion leaves no revision behind.
 		}
@@ -130,7 +139,7 @@ func (s *store) load(ctx context.Context, into *snapshot, paths []string) error 
 			into.revision = r.Header.Revision
 		}
 		for i, path := range chunk {
-			if into.states[path], err = s.state(path, r.Responses[2*i:]); err != nil {
+			if into.states[path], err = s.state(path, r.Responses[2*i:2*i+2]); err != nil {
 				return err
 			}
 		}

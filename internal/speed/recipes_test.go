@@ -158,7 +158,7 @@ func TestCache(t *testing.T) {
 		measure.Must(t, writer.Delete(ctx, probe, coord.AnyVersion))
 		return took
 	}
-	m := measure.Alternate(4, 7, ours, func() time.Duration { return java("load", addr, "/tree", nodes+1) })
+	m := measure.Alternate(4, 21, ours, func() time.Duration { return java("load", addr, "/tree", nodes+1) })
 	measure.AtLeast(t, "Cache of 10,000 nodes, ready and watched, times CuratorCache", m[1].Over(m[0]), 1.5, "%v against %v", m[0], m[1])
 }
 

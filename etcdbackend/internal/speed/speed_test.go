@@ -58,8 +58,9 @@ func each(n int, f func()) measure.Side {
 	return func() time.Duration { return measure.Each(n, func(int) { f() }) }
 }
 
+// against takes many rounds, since a disk's speed drifts from one second to the next.
 func (b *bench) against(work string, target float64, ours, theirs measure.Side) {
-	s := measure.Alternate(1, 9, ours, theirs)
+	s := measure.Alternate(3, 41, ours, theirs)
 	measure.AtLeast(b.t, work, s[1].Over(s[0]), target, "%v against %v", s[0], s[1])
 }
 
@@ -110,8 +111,8 @@ func TestEtcdMutex(t *testing.T) {
 			measure.Must(t, peer.Unlock(b.ctx))
 		})
 	}
-	b.against("etcd: uncontended Mutex, rate over concurrency.Mutex's", 0.7, contend(50, ours[:1]), contend(50, theirs[:1]))
-	b.against("etcd: 8 contenders, rate over concurrency.Mutex's", 0.5, contend(10, ours), contend(10, theirs))
+	b.against("etcd: uncontended Mutex, rate over concurrency.Mutex's", 0.7, contend(25, ours[:1]), contend(25, theirs[:1]))
+	b.against("etcd: 8 contenders, rate over concurrency.Mutex's", 0.5, contend(5, ours), contend(5, theirs))
 }
 
 // fill puts n nodes in /tree/big, beside nine empty siblings of big.

@@ -93,7 +93,7 @@ func (b *bare) answer() []byte {
 	return reply[16:]
 }
 
-const xid, opCreate, opDelete, opSet, opChildren = 1, 1, 2, 5, 12
+const xid, opCreate, opDelete, opGet, opSet, opChildren = 1, 1, 2, 4, 5, 12
 
 func (b *bare) sets(n, window int) measure.Side {
 	set := frame(xid, opSet, "/n", string(make([]byte, 100)), -1)
@@ -105,6 +105,20 @@ func (b *bare) sets(n, window int) measure.Side {
 			}
 			b.answer()
 		})
+	}
+}
+
+// gets reads the first n leaves, as a cache must, with 500 requests in flight.
+func (b *bare) gets(n int) measure.Side {
+	return func() time.Duration {
+		began, sent := time.Now(), 0
+		for answered := range n {
+			for ; sent < min(answered+500, n); sent++ {
+				b.write(frame(xid, opGet, leaf(sent), 0)) // The first byte of the 0 declines a watch.
+			}
+			b.answer()
+		}
+		return time.Since(began)
 	}
 }
 

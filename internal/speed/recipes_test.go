@@ -158,8 +158,9 @@ func TestCache(t *testing.T) {
 		measure.Must(t, writer.Delete(ctx, probe, coord.AnyVersion))
 		return took
 	}
-	m := measure.Alternate(4, 21, ours, func() time.Duration { return java("load", addr, "/tree", nodes+1) })
-	measure.AtLeast(t, "Cache of 10,000 nodes, ready and watched, times CuratorCache", m[1].Over(m[0]), 1.5, "%v against %v", m[0], m[1])
+	m := measure.Alternate(4, 21, ours, func() time.Duration { return java("load", addr, "/tree", nodes+1) }, dialBare(t, addr).gets(nodes))
+	measure.AtLeast(t, "Cache of 10,000 nodes, ready and watched, times CuratorCache", m[1].Over(m[0]), 1.5,
+		"%v against %v; a bare socket that only reads each node gets %.2f", m[0], m[1], m[1].Over(m[2]))
 }
 
 func TestLargeCache(t *testing.T) {

@@ -2,6 +2,7 @@ package linearizability_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -282,4 +283,21 @@ func TestNewTreeReportsWhatItCannotRead(t *testing.T) {
 		return []coord.Result{{Err: coord.ErrNoAuth}, {}}
 	}))
 	require.ErrorIs(t, err, coord.ErrNoAuth)
+}
+
+// Each lost create is seen not to have applied, yet might land later. Trying
+// them all again for the last answers would give no verdict.
+func TestTreeLeavesOldDoubtsBehind(t *testing.T) {
+	s := newScript(t)
+	s.create("z", "/x")
+	const lost = 40
+	for i := range int32(lost) {
+		s.do("a", coord.CreateOp(fmt.Sprint("/n", i), nil), coord.Result{Err: errUnknown, SessionID: int64(i) + 1})
+		s.do("a", setX, at(i+1))
+		s.absent("a", fmt.Sprint("/n", i))
+	}
+	s.refuse("b", setX, errUnknown)
+	s.do("a", setX, at(lost+2))
+	s.list("a", "/", 2, "old", "x")
+	require.NoError(t, s.Check(patience).Err())
 }

@@ -18,14 +18,14 @@ func (s *store) stateOps(path string) []*pb.RequestOp {
 	return []*pb.RequestOp{get(s.keys.Node(path)), firstAndCount(s.keys.Dir(path))}
 }
 
-// listingOps count no markers, which the children make needless. That halves the
-// work on a busy lock, since a range also visits every key deleted since etcd last compacted.
+// listingOps count no markers, which the children make needless. That saves a
+// range, which would also visit every key deleted since etcd last compacted.
 func (s *store) listingOps(path string) []*pb.RequestOp {
 	return []*pb.RequestOp{get(s.keys.Node(path)), get(s.keys.Dir(path)), list(s.keys.Children(path))}
 }
 
-// state takes the responses to stateOps or listingOps.
-func (s *store) state(path string, responses []*pb.ResponseOp) (state tree.State, err error) {
+// state takes the responses to stateOps, or to listingOps with the listing set apart.
+func (s *store) state(path string, responses []*pb.ResponseOp, listing *pb.RangeResponse) (state tree.State, err error) {
 	node, dir := responses[0].GetResponseRange(), responses[1].GetResponseRange()
 	for _, kv := range node.Kvs {
 		state.NodeRevision = kv.ModRevision
@@ -35,8 +35,8 @@ func (s *store) state(path string, responses []*pb.ResponseOp) (state tree.State
 		state.DirRevision, state.Live = dir.Kvs[0].ModRevision, int32(dir.Count-1)
 		state.Dir, err = layout.DecodeDir(dir.Kvs[0].Value, state.DirRevision)
 	}
-	if len(responses) > 2 {
-		state.Live = max(0, int32(responses[2].GetResponseRange().Count)-state.Dir.Persistent)
+	if listing != nil {
+		state.Live = max(0, int32(listing.Count)-state.Dir.Persistent)
 	}
 	if err == nil {
 		s.remember(path, state)
@@ -78,16 +78,17 @@ func (s *store) answerReads(a *answers, reads []*coord.Op, responses []*pb.Respo
 			continue
 		}
 		var r coord.Result
-		n := 2
+		var listing *pb.RangeResponse
+		own, rest := responses[:2], responses[2:]
 		if op.Kind == coord.OpChildren {
+			listing, rest = rest[0].GetResponseRange(), rest[1:]
 			prefix := len(s.keys.Children(op.Path))
-			for _, kv := range responses[n].GetResponseRange().Kvs {
+			for _, kv := range listing.Kvs {
 				r.Children = append(r.Children, string(kv.Key[prefix:]))
 			}
-			n++
 		}
-		state, err := s.state(op.Path, responses[:n])
-		r.Err, responses = err, responses[n:]
+		state, err := s.state(op.Path, own, listing)
+		r.Err, responses = err, rest
 		if a.shown = max(a.shown, state.NodeRevision, state.DirRevision); state.Node == nil || state.Expired() {
 			a.shown = a.revision // A deletion leaves no revision behind.
 		}
@@ -139,7 +140,7 @@ func (s *store) load(ctx context.Context, into *snapshot, paths []string) error 
 			into.revision = r.Header.Revision
 		}
 		for i, path := range chunk {
-			if into.states[path], err = s.state(path, r.Responses[2*i:2*i+2]); err != nil {
+			if into.states[path], err = s.state(path, r.Responses[2*i:], nil); err != nil {
 				return err
 			}
 		}

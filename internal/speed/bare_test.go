@@ -95,31 +95,26 @@ func (b *bare) answer() []byte {
 
 const xid, opCreate, opDelete, opGet, opSet, opChildren = 1, 1, 2, 4, 5, 12
 
-func (b *bare) sets(n, window int) measure.Side {
-	set := frame(xid, opSet, "/n", string(make([]byte, 100)), -1)
-	return func() time.Duration {
-		sent := 0
-		return measure.Each(n, func(answered int) {
-			for ; sent < min(answered+window, n); sent++ {
-				b.write(set)
-			}
-			b.answer()
-		})
-	}
+// pipelined makes n requests, window at a time, and returns the time for each.
+func (b *bare) pipelined(n, window int, request func(i int) []byte) time.Duration {
+	sent := 0
+	return measure.Each(n, func(answered int) {
+		for ; sent < min(answered+window, n); sent++ {
+			b.write(request(sent))
+		}
+		b.answer()
+	})
 }
 
-// gets reads the first n leaves, as a cache must, with 500 requests in flight.
+func (b *bare) sets(n, window int) measure.Side {
+	set := frame(xid, opSet, "/n", string(make([]byte, 100)), -1)
+	return func() time.Duration { return b.pipelined(n, window, func(int) []byte { return set }) }
+}
+
+// gets times reading all of the first n leaves, as a cache must.
 func (b *bare) gets(n int) measure.Side {
-	return func() time.Duration {
-		began, sent := time.Now(), 0
-		for answered := range n {
-			for ; sent < min(answered+500, n); sent++ {
-				b.write(frame(xid, opGet, leaf(sent), 0)) // The first byte of the 0 declines a watch.
-			}
-			b.answer()
-		}
-		return time.Since(began)
-	}
+	get := func(i int) []byte { return frame(xid, opGet, leaf(i), 0) } // The first byte of the 0 declines a watch.
+	return func() time.Duration { return time.Duration(n) * b.pipelined(n, 500, get) }
 }
 
 // lockCycle makes the requests of an uncontended Mutex.

@@ -10,6 +10,9 @@ import "slices"
 // The guess only rules orders out, so an order that fits it proves the history
 // legal, and its failing proves nothing. It is nil if it would change nothing.
 func (p *Problem[S, X]) prompt() *Problem[S, X] {
+	if !slices.ContainsFunc(p.ops, func(op Op[X]) bool { return op.Role == Maybe }) {
+		return nil
+	}
 	guess := *p
 	guess.ops = slices.Clone(p.ops)
 	waiting, changed := map[string][]int{}, false

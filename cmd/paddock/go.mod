@@ -3,8 +3,8 @@ module github.com/paddock/paddock/cmd/paddock
 go 1.26.0
 
 require (
-	github.com/paddock/paddock v0.0.0-20261229214955-e34aa011588e
-	github.com/paddock/paddock/etcdbackend v0.0.0-20261229214955-e34aa011588e
+	github.com/paddock/paddock v0.0.0-20261230005613-fb64f4c3cce4
+	github.com/paddock/paddock/etcdbackend v0.0.0-20261230005613-fb64f4c3cce4
 	github.com/spf13/cobra v1.10.2
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sys v0.49.0

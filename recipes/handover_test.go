@@ -119,6 +119,38 @@ func TestHandOverIsFastAgainOnceOtherKindsHaveGone(t *testing.T) {
 	})
 }
 
+// Each call begins less than a round trip after the last, and so before that has had any answer.
+func TestWaitersKeepTheirPlacesBehindAnyKindOfHolder(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		kinds := []contender{mutex, listing, mutex, mutex, listing, mutex}
+		for h, holder := range []contender{mutex, listing} {
+			path := fmt.Sprint("/l", h)
+			held := start(w, holder(w.admin, path)).must()
+			var (
+				all    sync.WaitGroup
+				served []int
+			)
+			locks := make([]acquireFunc, len(kinds))
+			for i, kind := range kinds {
+				locks[i] = kind(w.client(fmt.Sprint(path, i)), path)
+			}
+			for i, lock := range locks {
+				all.Go(func() {
+					if lease, err := lock(w.ctx); assert.NoError(t, err) {
+						served = append(served, i)
+						assert.NoError(t, lease.Release(w.ctx))
+					}
+				})
+				time.Sleep(time.Millisecond)
+			}
+			time.Sleep(time.Second)
+			w.release(held)
+			all.Wait()
+			require.Equal(t, []int{0, 1, 2, 3, 4, 5}, served)
+		}
+	})
+}
+
 func TestReleaseTakesOneRoundTripThoughItsNodeIsWatched(t *testing.T) {
 	onSimAndStore(t, func(t *testing.T, w *world) {
 		lease := start(w, mutex(w.admin, "/l")).must()

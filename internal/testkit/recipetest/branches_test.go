@@ -30,7 +30,7 @@ var recoveries = []struct {
 		"a lost create is sent again", "a lost delete is sent again", "a parent is created again",
 	}},
 	{"hand-overs", "HandOver", lostReply, 100, []string{"a deletion grants", "a fixed node is behind an ordinary one", "a fixed node is not the last"}},
-	{"downgrades", "Downgrade", lostReply, 200, []string{"a lost downgrade is looked for"}},
+	{"downgrades", "Downgrade", lostReply, 200, []string{"a lost create beside another is looked for"}},
 	{"lost leases", "Downgrade", []fault.Kind{fault.KindPartition}, 600, []string{"a lost lease frees its nodes"}},
 	{"observers", "Election", anyFault, 100, []string{"an observer waits for a new hint"}},
 	{"shards", "Partitioner", anyFault, 250, []string{"Run starts over after a loss", "a plan's write stays in doubt"}},

@@ -24,6 +24,7 @@ func TestSearchNeedsEachPrecautionOfAHandOver(t *testing.T) {
 		{"a writer that can downgrade is trusted", "HandOver", posingAsFixed(layout.Write), "was granted while|read/write lock"},
 		{"a contender that lists late is trusted", "HandOver", posingAsFixed(layout.Lock), "read/write lock"},
 		{"a node stays that is not the last", "HandOver", seemsLast, "read/write lock"},
+		{"a node is exchanged behind nobody", "HandOver", exchangesUnchecked, "was granted while|read/write lock"},
 		{"the nearest is taken for the only one", "Eviction", seesOnlyTheNearest, "fenced lock"},
 		{"a waiter does not watch its own node", "Eviction", missesItsOwnDeletion, "granted after it was deleted"},
 	} {
@@ -70,6 +71,14 @@ func seemsLast(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.
 		list.Stat.ChildVersion = 2*int32(own.Sequence+1) - list.Stat.NumChildren
 	}
 	return []coord.Result{made, list}
+}
+
+// exchangesUnchecked leaves out the check that an ordinary node is still ahead.
+func exchangesUnchecked(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+	if len(ops) == 1 && len(ops[0].Ops) == 3 && ops[0].Ops[1].Kind == coord.OpDelete {
+		return next(ctx, coord.MultiOp(ops[0].Ops[1:]...))
+	}
+	return next(ctx, ops...)
 }
 
 // isNextInLine reports whether ops watch a waiter's own node and the nearest, and list.

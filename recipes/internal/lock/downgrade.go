@@ -44,7 +44,11 @@ func (l *Lock) readBeside(ctx context.Context, write *lease.Lease, attempt lease
 	var read *lease.Lease
 	if err == nil {
 		grant := lease.Grant{Path: l.Dir, Session: write.Session, Nodes: node, Kind: kinds[layout.Read]}
-		if grant.Token, err = node.CreateBeside(ctx, writer, []byte(l.ID)); err == nil {
+		var stat coord.Stat
+		if err = node.CreateBeside(ctx, writer, []byte(l.ID), writer.Guard()); err == nil {
+			_, stat, err = write.Session.Get(ctx, node.Path())
+		}
+		if grant.Token = stat.Czxid; err == nil {
 			read, err = grant.Start(ctx, attempt)
 		}
 		if err != nil {

@@ -20,23 +20,20 @@ const (
 	// It should rarely be reached: one ordinary node makes all that follow ordinary, until the line is empty.
 	fixedTries = 8
 	// ordinaryFor is how long after a contender has found an ordinary node ahead the next
-	// creates one at once. That spares a busy lock which others share a create and a delete.
+	// creates one at once. That spares a busy lock which others share a transaction.
 	ordinaryFor = time.Second
 )
 
-var (
-	errNotLast        = errors.New("a later node came before the first listing")
-	errBehindOrdinary = errors.New("an ordinary node is ahead")
-)
+var errStartOver = errors.New("the fixed node can neither stay nor be exchanged")
 
-// contendFixed returns a fixed node that holds the lock and its token, or leaves no node.
+// contendFixed returns a node that holds the lock and its token, or leaves no node.
 // It returns neither a node nor an error if the caller must contend with an ordinary one.
 func (l *Lock) contendFixed(ctx context.Context, s coord.Session) (*znode.Own, int64, error) {
-	if saw := l.sawOrdinary.Load(); saw != nil && time.Since(*saw) < ordinaryFor {
-		return nil, 0, nil
-	}
 	var took time.Duration
 	for try := range fixedTries {
+		if saw := l.sawOrdinary.Load(); saw != nil && time.Since(*saw) < ordinaryFor {
+			break
+		}
 		id, err := s.NewID(ctx)
 		if err != nil {
 			return nil, 0, err
@@ -46,41 +43,63 @@ func (l *Lock) contendFixed(ctx context.Context, s coord.Session) (*znode.Own, i
 			await.Backoff(ctx, await.Rand(id), took, 1<<(try-2))
 		}
 		began := time.Now()
-		node := znode.OwnWithID(s, l.Dir, l.Marker, layout.Fixed(id))
-		ahead, token, err := l.createFixed(ctx, node)
-		if err == nil {
-			err = awaitFixed(ctx, node, ahead)
-		}
+		fixed, ordinary := znode.OwnWithID(s, l.Dir, l.Marker, layout.Fixed(id)), znode.OwnWithID(s, l.Dir, l.Marker, id)
+		node, token, err := l.tryFixed(ctx, fixed, ordinary)
 		if err == nil {
 			return node, token, nil
 		}
-		if failed := lease.Abandon(ctx, node, errs.Ignore(err, errNotLast, errBehindOrdinary)); failed != nil || errors.Is(err, errBehindOrdinary) {
-			return nil, 0, failed
+		if err := lease.Abandon(ctx, nodeSet{ordinary, fixed}, errs.Ignore(err, errStartOver)); err != nil {
+			return nil, 0, err
 		}
 		took = time.Since(began)
 	}
 	return nil, 0, nil
 }
 
-// createFixed is step 1 of a hand-over without a listing. It returns those ahead, and the token.
-func (l *Lock) createFixed(ctx context.Context, node *znode.Own) ([]layout.Contender, int64, error) {
-	names, stat, err := node.Create(ctx, []byte(l.ID))
-	if err != nil && (node.Name == "" || !errors.Is(err, coord.ErrNoNode)) {
+// tryFixed creates the fixed node, and waits with that or with the ordinary one in its place.
+// It returns the one that holds the lock, and its token.
+func (l *Lock) tryFixed(ctx context.Context, fixed, ordinary *znode.Own) (*znode.Own, int64, error) {
+	names, stat, err := fixed.Create(ctx, []byte(l.ID))
+	if fixed.Name == "" {
 		return nil, 0, err
 	}
-	ahead, err := blockers(names, node.Name)
-	self, _ := layout.ParseContender(node.Name)
-	switch {
-	case err != nil:
-		return nil, 0, err
-	case l.noteAhead(ahead):
-		branch.Reached(ctx, "a fixed node is behind an ordinary one")
-		return nil, 0, errBehindOrdinary
-	case int64(znode.NextSequence(stat)) != self.Sequence+1:
-		branch.Reached(ctx, "a fixed node is not the last")
-		return nil, 0, errNotLast
+	self, _ := layout.ParseContender(fixed.Name)
+	for ; errs.Ignore(err, coord.ErrNoNode) == nil; names, stat, err = fixed.Session.Children(ctx, l.Dir) {
+		ahead, err := blockers(names, fixed.Name)
+		switch {
+		case err != nil:
+			return nil, 0, err
+		case l.noteAhead(ahead):
+			token, err := l.waitAsOrdinary(ctx, fixed, ordinary, ahead)
+			if ordinary.Name != "" || !errors.Is(err, coord.ErrNoNode) {
+				return ordinary, token, err
+			}
+		case int64(znode.NextSequence(stat)) != self.Sequence+1:
+			branch.Reached(ctx, "a fixed node is not the last")
+			return nil, 0, errStartOver
+		default:
+			return fixed, stat.Pzxid, awaitFixed(ctx, fixed, ahead)
+		}
 	}
-	return ahead, stat.Pzxid, nil
+	return nil, 0, err
+}
+
+// waitAsOrdinary exchanges a fixed node for an ordinary one with its number, and waits with that.
+// It fails with [coord.ErrNoNode] unless the nearest ordinary node ahead is still there. While
+// that is, nobody behind takes the deletion of the fixed node for a release.
+func (l *Lock) waitAsOrdinary(ctx context.Context, fixed, ordinary *znode.Own, ahead []layout.Contender) (int64, error) {
+	branch.Reached(ctx, "a fixed node is behind an ordinary one")
+	nearest := slices.MaxFunc(slices.DeleteFunc(ahead, layout.Contender.IsFixed), bySequence)
+	stillAhead := coord.CheckOp(znode.Join(l.Dir, nearest.Name), coord.AnyVersion)
+	err := ordinary.CreateBeside(ctx, fixed, []byte(l.ID), stillAhead, coord.DeleteOp(fixed.Path(), coord.AnyVersion))
+	if errors.Is(err, coord.ErrNoAuth) && !coord.IsTemporary(err) {
+		return 0, errStartOver // An access list hides that node.
+	} else if err != nil {
+		return 0, err
+	}
+	fixed.Name = ""
+	names, stat, err := ordinary.Session.Children(ctx, l.Dir)
+	return l.wait(ctx, ordinary, coord.Result{Children: names, Stat: stat, Err: err}, 1, Block)
 }
 
 func isOrdinary(c layout.Contender) bool { return !c.IsFixed() }
@@ -97,7 +116,7 @@ func (l *Lock) noteAhead(ahead []layout.Contender) bool {
 }
 
 // withPlaces returns a line without the fixed nodes that are behind an ordinary one.
-// Their contenders are about to start over, and may end up in another order.
+// Those are about to be exchanged.
 func withPlaces(line []layout.Contender) []layout.Contender {
 	first := slices.IndexFunc(line, isOrdinary)
 	if first < 0 {

@@ -22,7 +22,8 @@
 //
 //  1. It creates a fixed node and lists, and takes that Pzxid as its token. The node may
 //     stay only if it is the last that was created, and all that are ahead are fixed.
-//     Otherwise it deletes the node, backs off and creates another, in the end an ordinary one.
+//     Behind an ordinary node it exchanges its own for an ordinary one with the same number,
+//     and so keeps its place. If it is not the last, it deletes the node and starts over.
 //  2. It watches the second nearest node ahead. When that goes it lists again, and in
 //     the same round trip watches its own node and then the nearest.
 //  3. If the nearest was the only one ahead, its deletion grants, unless an event for the
@@ -31,8 +32,8 @@
 // The invariant is that a fixed node wins only if all that were ever ahead of it are gone,
 // and only with a token from before any later contender's node was created.
 //
-// The first half holds because only a downgrade puts a node in front of a waiter, and
-// that needs a writer's node there, which is never fixed. The second half is step 1, and
+// The first half holds because only a downgrade or an exchange puts a node in front of a
+// waiter, and each needs an ordinary node there already. The second half is step 1, and
 // makes tokens rise. A node that was gone at the first listing has a token from before its
 // removal. One that was there is fixed, so its token is from before this node. Any other
 // kind could take a token later than that, as a client of 1589cc9 or a MultiMutex does, so
@@ -191,11 +192,16 @@ func (l *Lock) contend(ctx context.Context, s coord.Session, mode Mode) (*znode.
 
 // createAndWait takes steps 1 to 3 of the package comment, and returns the token.
 func (l *Lock) createAndWait(ctx context.Context, node *znode.Own, limit int, mode Mode) (int64, error) {
-	s := node.Session
 	names, stat, err := node.Create(ctx, []byte(l.ID))
-	if err != nil && node.Name == "" {
+	if node.Name == "" {
 		return 0, err
 	}
+	return l.wait(ctx, node, coord.Result{Children: names, Stat: stat, Err: err}, limit, mode)
+}
+
+// wait takes steps 2 and 3, from the first listing on.
+func (l *Lock) wait(ctx context.Context, node *znode.Own, list coord.Result, limit int, mode Mode) (int64, error) {
+	s, names, stat, err := node.Session, list.Children, list.Stat, list.Err
 	for first := true; errs.Ignore(err, coord.ErrNoNode) == nil; names, stat, err = s.Children(ctx, l.Dir) {
 		ahead, err := blockers(names, node.Name)
 		if first && l.TriesFixed {

@@ -75,27 +75,26 @@ func (n *Own) Create(ctx context.Context, data []byte) ([]string, coord.Stat, er
 	}
 }
 
-// CreateBeside makes the node with the sequence number of another, if that is
-// still there, and returns a fencing token.
-func (n *Own) CreateBeside(ctx context.Context, other *Own, data []byte) (int64, error) {
+// CreateBeside makes the node with the sequence number of another, in one transaction with ops.
+// Those must check that the other is still there.
+func (n *Own) CreateBeside(ctx context.Context, other *Own, data []byte, ops ...coord.Op) error {
 	name := n.prefix + strings.TrimPrefix(other.Name, other.prefix)
 	create := coord.CreateOp(Join(n.Dir, name), CopyData(data), coord.Ephemeral)
 	for n.Name == "" {
-		_, err := n.Session.Multi(ctx, other.Guard(), create)
+		_, err := n.Session.Multi(ctx, append(ops, create)...)
 		switch {
 		case err == nil:
 			n.Name = name
 		case errors.Is(err, coord.ErrUnknownOutcome):
 			n.unsure = true
-			branch.Reached(ctx, "a lost downgrade is looked for")
+			branch.Reached(ctx, "a lost create beside another is looked for")
 			_, _, err = n.find(ctx)
 		}
 		if err != nil {
-			return 0, err
+			return err
 		}
 	}
-	_, stat, err := n.Session.Get(ctx, n.Path())
-	return stat.Czxid, err
+	return nil
 }
 
 // find looks for the node in a listing, which settles a create whose outcome is unknown.

@@ -153,7 +153,7 @@ func (c *Claim) deliver(ctx context.Context, attempt lease.Attempt) error {
 	})
 	if len(answer) == 0 {
 		branch.Reached(ctx, "a take gives up on counting its delivery")
-		return ctx.Err() // No item is handed out uncounted.
+		return errs.OfContext(ctx, s.NewID) // No item is handed out uncounted.
 	}
 	switch err := <-answer; {
 	case s.Err() != nil:

@@ -98,20 +98,11 @@ func (q *Queue) promote(ctx context.Context, s coord.Session, delayed []string, 
 		if !isDue(name) {
 			break
 		}
-		path := znode.Join(q.child(layout.Delayed), name)
-		due, priority := layout.ParseDelayed(name)
-		tag := layout.TagOf(name)
-		tag.Since = cmp.Or(tag.Since, due)
-		data, _, err := s.Get(ctx, path)
-		if err == nil {
-			err = q.put(ctx, &entry{
-				data: znode.CopyData(data), priority: priority, tag: tag,
-				from: path, extra: []coord.Op{coord.DeleteOp(path, coord.AnyVersion)},
-			})
+		err := q.move(ctx, s, name)
+		for errs.ReplyLost(ctx, err) {
+			err = q.move(ctx, s, name)
 		}
-		if err = ticket.Unwrap(err); errs.ReplyLost(ctx, err) {
-			return nil
-		} else if errors.Is(err, coord.ErrNoNode) {
+		if errors.Is(err, coord.ErrNoNode) {
 			branch.Reached(ctx, "another has moved a due item")
 			if mode == lock.Block {
 				return nil
@@ -121,4 +112,20 @@ func (q *Queue) promote(ctx context.Context, s coord.Session, delayed []string, 
 		}
 	}
 	return nil
+}
+
+// move moves one delayed item to its priority directory.
+func (q *Queue) move(ctx context.Context, s coord.Session, name string) error {
+	path := znode.Join(q.child(layout.Delayed), name)
+	data, _, err := s.Get(ctx, path)
+	if err != nil {
+		return err
+	}
+	due, priority := layout.ParseDelayed(name)
+	tag := layout.TagOf(name)
+	tag.Since = cmp.Or(tag.Since, due)
+	return ticket.Unwrap(q.put(ctx, &entry{
+		data: znode.CopyData(data), priority: priority, tag: tag,
+		from: path, extra: []coord.Op{coord.DeleteOp(path, coord.AnyVersion)},
+	}))
 }

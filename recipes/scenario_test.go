@@ -21,5 +21,6 @@ func TestExplore(t *testing.T) {
 		t.Run(s.Name(), s.Explore)
 	}
 	t.Run("Models", recipetest.ExploreModels)
+	t.Run("Obstacles", recipetest.ExploreObstacles)
 	t.Run("Services", recipetest.ExploreServices)
 }

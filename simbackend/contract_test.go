@@ -47,6 +47,15 @@ func TestExploreContract(t *testing.T) {
 	t.Run("lifetime/store", func(t *testing.T) {
 		simtest.Explore(t, lifetime, steadyClocks, simtest.WithRuns(150), simtest.WithStore())
 	})
+	for _, each := range slices.Concat(exactScenarios, storeScenarios) {
+		for backend, opts := range map[string][]simtest.Option{"zk": nil, "store": {simtest.WithStore()}} {
+			if each.only == "" || each.only == backend {
+				t.Run(each.name+"/"+backend, func(t *testing.T) {
+					simtest.Explore(t, each.play, slices.Concat([]simtest.Option{simtest.WithFaults(), simtest.WithRuns(each.runs)}, opts, each.opts)...)
+				})
+			}
+		}
+	}
 	t.Run("restored", func(t *testing.T) {
 		simtest.Explore(t, restored, simtest.WithFaults(fault.KindDelay, fault.KindRefuse, fault.KindLoseReply), simtest.WithRuns(60), simtest.WithStore())
 	})

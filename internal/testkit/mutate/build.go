@@ -21,8 +21,9 @@ const module = "github.com/paddock/paddock"
 
 var (
 	mutated = regexp.MustCompile(`^` + module + `/(internal/client|internal/kvtree|recipes|recipes/internal/\w+)$`)
-	// outsideSimulation matches the files for real time and real stores, which the simulator replaces.
-	outsideSimulation = regexp.MustCompile(`^(real|realtime|suspension_\w+)\.go$`)
+	// outsideSimulation matches the files for real time and real stores, which the simulator replaces,
+	// and the simulator's own check of a store.
+	outsideSimulation = regexp.MustCompile(`^(real|realtime|suspension_\w+|check)\.go$`)
 )
 
 // noShrinking replaces the shrinker, since it is enough to know that a search has failed.

@@ -17,7 +17,9 @@ import (
 // suites are the tests whose subtests search the client, the tree and the recipes.
 var suites = []struct{ dir, test string }{
 	{"recipes", "TestExplore"},
+	{"recipes", "TestExploreDeployments"},
 	{"simbackend", "TestExploreContract"},
+	{"simbackend", "TestSearchOfPromotionsFindsNoOverlapAndNoFallingToken"},
 	{"simbackend", "TestHistoriesAreLinearizableUnderEveryFault"},
 }
 

@@ -3,6 +3,7 @@ package recipetest
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,16 +21,20 @@ type model func(ctx context.Context, m *modelRun)
 var models = []struct {
 	name string
 	play model
-	runs int
+	// runs are those on ZooKeeper, and storeRuns is 0 if it needs what a store lacks.
+	runs, storeRuns int
 }{
-	{"Line", lineModel, 120}, {"Queue", queueModel, 80}, {"Retries", retriesModel, 60}, {"Timetable", timetableModel, 40},
-	{"Registry", registryModel, 60}, {"Shards", shardsModel, 30}, {"Data", dataModel, 60},
+	{"Line", lineModel, 120, 15}, {"Queue", queueModel, 80, 10}, {"Retries", retriesModel, 60, 7}, {"Timetable", timetableModel, 40, 5},
+	{"Registry", registryModel, 60, 7}, {"Shards", shardsModel, 30, 3}, {"Data", dataModel, 60, 7},
+	{"Calendar", calendarModel, 60, 2}, {"Outage", outageModel, 12, 2}, {"Foreign", foreignModel, 40, 4}, {"Peers", peersModel, 60, 6},
+	{"Ledger", ledgerModel, 60, 6}, {"Losses", lossesModel, 40, 8}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 6, 2},
+	{"Costs", costsModel, 12, 0}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
 }
 
 // ExploreModels searches each model, on ZooKeeper and on a store.
 func ExploreModels(t *testing.T) {
 	faults := simtest.WithFaults(fault.KindLoseReply, fault.KindLoseRequest, fault.KindDropConnection)
-	steps := simtest.WithStepLimit(10_000) // A call that spins then fails soon.
+	steps := simtest.WithStepLimit(20_000) // A call that spins then fails soon.
 	for _, each := range models {
 		scenario := func(s *simtest.Sim) {
 			timeout := coord.WithSessionTimeout(40 * time.Second)
@@ -43,9 +48,11 @@ func ExploreModels(t *testing.T) {
 		}
 		t.Run(each.name, func(t *testing.T) {
 			t.Run("zk", func(t *testing.T) { simtest.Explore(t, scenario, faults, steps, simtest.WithRuns(each.runs)) })
-			t.Run("store", func(t *testing.T) {
-				simtest.Explore(t, scenario, faults, steps, simtest.WithRuns(each.runs/8), simtest.WithStore())
-			})
+			if each.storeRuns > 0 {
+				t.Run("store", func(t *testing.T) {
+					simtest.Explore(t, scenario, faults, steps, simtest.WithRuns(each.storeRuns), simtest.WithStore())
+				})
+			}
 		})
 	}
 }
@@ -71,6 +78,75 @@ func (m *modelRun) refused(errs ...error) {
 }
 
 func errOf[T any](_ T, err error) error { return err }
+
+// apply makes requests that are safe to repeat, one by one.
+func (m *modelRun) apply(ctx context.Context, ops ...coord.Op) {
+	for _, op := range ops {
+		err := coord.ErrUnknownOutcome
+		for errors.Is(err, coord.ErrUnknownOutcome) {
+			err = m.clients[0].Batch(ctx, op)[0].Err
+		}
+		m.must(except(err, coord.ErrNodeExists, coord.ErrNoNode))
+	}
+	m.must(m.clients[1].Sync(ctx))
+}
+
+func (m *modelRun) exists(path string) bool {
+	_, ok := m.Node(path)
+	return ok
+}
+
+// below returns the paths of the nodes that start with prefix.
+func (m *modelRun) below(prefix string) (paths []string) {
+	for _, n := range m.Nodes() {
+		if strings.HasPrefix(n.Path, prefix) {
+			paths = append(paths, n.Path)
+		}
+	}
+	return paths
+}
+
+// got returns what a call has returned, and fails the run on its error.
+func got[T any](value T, err error) func(require.TestingT) T {
+	return func(t require.TestingT) T {
+		require.NoError(t, err)
+		return value
+	}
+}
+
+// A future is the result of a call that goes on meanwhile.
+type future[T any] struct {
+	done  chan struct{}
+	value T
+	err   error
+}
+
+func begin[T any](ctx context.Context, call func(context.Context) (T, error)) *future[T] {
+	f := &future[T]{done: make(chan struct{})}
+	go func() {
+		defer close(f.done)
+		f.value, f.err = call(ctx)
+	}()
+	settle()
+	return f
+}
+
+func (f *future[T]) returned() bool {
+	select {
+	case <-f.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// result fails unless the call returns once things have settled.
+func (f *future[T]) result() (value T, err error) {
+	if settle(); !f.returned() {
+		return value, errors.New("a call has not returned")
+	}
+	return f.value, f.err
+}
 
 // evict deletes a node as an operator would.
 func (m *modelRun) evict(ctx context.Context, path string) {

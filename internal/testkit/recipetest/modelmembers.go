@@ -119,6 +119,7 @@ func shardsModel(ctx context.Context, m *modelRun) {
 	grace, linger := pick(m, 0, 20*time.Second), pick(m, 0, 2*time.Second)
 	var mu sync.Mutex
 	working, stops, set := map[string]string{}, map[string]func(){}, []string{"0", "1", "2", "3"}
+	everWorked := map[string]bool{} // by id and shard
 	p := recipes.NewPartitioner(m.clients[0], path)
 	m.must(p.SetShards(ctx, set))
 	join := func(id string) {
@@ -129,7 +130,7 @@ func shardsModel(ctx context.Context, m *modelRun) {
 				if working[shard] != "" {
 					m.Errorf("%s and %s both work on %s", working[shard], id, shard)
 				}
-				working[shard] = id
+				working[shard], everWorked[id+shard] = id, true
 				mu.Unlock()
 				<-ctx.Done()
 				time.Sleep(linger)
@@ -160,15 +161,16 @@ func shardsModel(ctx context.Context, m *modelRun) {
 	}
 	join("stayer")
 	before := owners(0)
-	everJoined := map[string]bool{}
 	for range 4 {
-		returned := map[string]bool{}
+		mu.Lock()
+		returning := maps.Clone(everWorked)
+		mu.Unlock()
 		switch id, kind := pick(m, "x", "y"), m.Choose(4); {
 		case kind == 3:
+			returning = nil
 			set = pick(m, []string{"0", "1", "2", "3", "4"}, []string{"1", "3"}, []string{"0", "2", "4"})
 			m.must(p.SetShards(ctx, set))
 		case stops[id] == nil:
-			returned[id], everJoined[id] = everJoined[id], true
 			if join(id); kind == 2 && grace == 0 { // It leaves before the others have let go of its share.
 				settle()
 				leave(id)
@@ -187,10 +189,11 @@ func shardsModel(ctx context.Context, m *modelRun) {
 			}
 			before = nil
 		default:
+			returning = nil
 			leave(id)
 		}
 		after := owners(grace)
-		m.must(same("the number of shards with an owner", len(after), len(set)), movedLeast(before, after, returned, slices.Sorted(maps.Keys(stops))))
+		m.must(same("the number of shards with an owner", len(after), len(set)), movedLeast(before, after, returning, slices.Sorted(maps.Keys(stops))))
 		before = after
 	}
 	for _, id := range slices.Sorted(maps.Keys(stops)) {
@@ -207,11 +210,11 @@ func shardsFail(ctx context.Context, m *modelRun, p *recipes.Partitioner) {
 }
 
 // movedLeast fails unless the loads differ by at most one, and no member has both lost and gained a shard.
-// A member that has returned gets its own shards back, so losing one to it does not count.
-func movedLeast(before, after map[string]string, returned map[string]bool, members []string) error {
+// A member that returns gets its own shards back, so the moves in returning do not count.
+func movedLeast(before, after map[string]string, returning map[string]bool, members []string) error {
 	loads, lost, gained := map[string]int{}, map[string]bool{}, map[string]bool{}
 	for shard, id := range after {
-		if loads[id]++; before[shard] != id && !returned[id] {
+		if loads[id]++; before[shard] != id && !returning[id+shard] {
 			lost[before[shard]], gained[id] = true, true
 		}
 	}

@@ -94,3 +94,9 @@ func (w *World) expireOnStore(sessions []storeSession) {
 	}
 	w.replicate()
 }
+
+// EditStore writes keys as an operator's own tools would, whatever that does to the tree.
+func (w *World) EditStore(writes []kvstore.Write) {
+	w.runOnStore(&kvstore.Txn{Writes: writes})
+	w.replicate()
+}

@@ -1,0 +1,213 @@
+package simbackend_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/coord/kvstore"
+	"github.com/paddock/paddock/internal/kvtree"
+	"github.com/paddock/paddock/linearizability"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/internal/host"
+	"github.com/paddock/paddock/simbackend/simtest"
+)
+
+var storeScenarios = []exactScenario{
+	{name: "operator", play: operatorsEdits, runs: 60, only: "store"},
+	{name: "limits", play: storeLimits, runs: 12, only: "store"},
+	{name: "full", play: fullStore, runs: 30, only: "store"},
+	{name: "signs", play: signsOfLife, runs: 24, only: "store"},
+	{name: "outages", play: writesInOutages, runs: 150, opts: []simtest.Option{
+		simtest.WithOutages(), simtest.WithFaults(fault.KindThrottle, fault.KindLoseReply, fault.KindRevokeLeases, fault.KindLag),
+	}},
+}
+
+// edit changes a store's keys behind its clients' backs.
+func edit(s *simtest.Sim, writes ...kvstore.Write) {
+	host.Of(s.Ensemble).Do(func(w *ensemble.World) { w.EditStore(writes) })
+}
+
+// operatorsEdits has an operator, a later release or a stranger change the keys under a live client.
+func operatorsEdits(s *simtest.Sim) {
+	ctx, c := s.Context(), s.Client("a")
+	session, err := c.Session(ctx)
+	require.NoError(s, err)
+	first := succeed(s, c, coord.CreateOp("/n", nil), coord.CreateOp("/ttl", nil, coord.TTL(2*time.Second)), coord.CreateOp("/e", nil, coord.Ephemeral), coord.GetOp("/n"))[3].Stat
+	if s.Choose(2) == 1 {
+		inject(s, fault.DropConnection("a"))
+	}
+	request := oneOf(s, coord.SetOp("/n", nil, coord.AnyVersion), coord.CreateOp("/n/child", nil), coord.CreateOp("/n", nil), coord.DeleteOp("/n", 0))
+	outcome := func(op coord.Op) error {
+		r := c.Batch(ctx, op)[0]
+		if errors.Is(r.Err, coord.ErrUnknownOutcome) { // It has met the end of the connection.
+			r = c.Batch(ctx, op)[0]
+		}
+		return r.Err
+	}
+	switch s.Choose(5) {
+	case 0:
+		edit(s, kvtree.MetaWrite(true, 0))
+		require.ErrorIs(s, outcome(request), coord.ErrNoAuth)
+		time.Sleep(20 * time.Second)
+		succeed(s, c, coord.GetOp("/ttl"))
+		require.NoError(s, c.Close())
+		require.Len(s, s.Nodes(), 2, "a session's nodes go even from a closed root")
+		edit(s, kvtree.MetaWrite(false, 0))
+		s.Client("b")
+		time.Sleep(time.Second)
+		require.Len(s, s.Nodes(), 1)
+	case 1:
+		const offset = 1 << 40
+		edit(s, kvtree.MetaWrite(false, offset))
+		<-session.Done()
+		first.Czxid, first.Mzxid, first.Pzxid = first.Czxid+offset, first.Mzxid+offset, first.Pzxid+offset
+		require.Equal(s, first, succeed(s, c, coord.GetOp("/n"))[0].Stat)
+	case 2:
+		value, says := oneOf(s, `{"version":3}`, `{}`, `text`), "not written by Paddock"
+		if strings.Contains(value, "3") {
+			says = "version 3"
+		}
+		edit(s, kvstore.Write{Key: kvtree.MetaWrite(false, 0).Key, Value: []byte(value)})
+		require.ErrorContains(s, outcome(request), says)
+		edit(s, kvtree.MetaWrite(false, 0))
+	case 3:
+		watch := succeed(s, c, coord.GetOp("/n").Watched())[0].Watch
+		record := oneOf(s, "\x00", "\x7e\x00\x00\x00\x00\x00\x00\x00\x00", "\x00\x00\x00\x00\x00\x00\x00\x00\x00extra")
+		edit(s, kvstore.Write{Key: kvtree.NodeKey("/n"), Value: []byte(record)})
+		<-watch
+		require.ErrorContains(s, outcome(coord.GetOp("/n")), "not written by Paddock")
+		require.ErrorContains(s, outcome(request), "not written by Paddock")
+		edit(s, kvstore.Write{Key: kvtree.NodeKey("/n"), Value: make([]byte, 9)})
+	default:
+		edit(s, kvstore.Write{Key: "a", End: "z", Delete: true})
+		<-session.Done()
+		require.Empty(s, succeed(s, c, coord.ChildrenOp("/"))[0].Children)
+	}
+}
+
+// storeLimits asks a store for more than one transaction holds, and for what it does not have.
+func storeLimits(s *simtest.Sim) {
+	ctx, c := s.Context(), s.Client("a", coord.WithMaxInFlight(400))
+	switch s.Choose(4) {
+	case 0:
+		results := c.Batch(ctx, coord.CreateOp("/before", nil), coord.MultiOp(creates(130)...), coord.MultiOp(creates(120)...), coord.GetOp("/119"))
+		require.ErrorIs(s, results[1].Err, coord.ErrTooLarge)
+		require.NoError(s, errors.Join(results[0].Err, results[2].Err, results[3].Err))
+		require.Len(s, results[3].Data, 1000)
+		succeed(s, c, append([]coord.Op{coord.SetOp("/0", nil, 0)}, slices.Repeat([]coord.Op{coord.ChildrenOp("/before")}, 90)...)...)
+	case 1:
+		var ops []coord.Op
+		for i := range 4 {
+			ops = append(ops, coord.CreateOp(fmt.Sprint("/", i), make([]byte, 500<<10)))
+		}
+		succeed(s, c, append(ops, slices.Repeat([]coord.Op{coord.SyncOp()}, 300)...)...)
+		stats := succeed(s, c, append(slices.Repeat([]coord.Op{coord.SyncOp()}, 300), coord.SetOp("/0", nil, 0), coord.GetOp("/0"))...)
+		require.Equal(s, stats[300].Stat, stats[301].Stat)
+	case 2:
+		succeed(s, c, creates(450, coord.TTL(time.Second))...)
+		time.Sleep(7 * time.Second)
+		require.Empty(s, s.Nodes())
+	default:
+		closed := []coord.ACL{coord.WorldACL(coord.PermRead)}
+		for _, r := range c.Batch(ctx, coord.SetACLOp("/", closed, coord.AnyVersion), coord.Op{Kind: coord.OpCreate, Path: "/n", ACL: closed}) {
+			require.ErrorIs(s, r.Err, errors.ErrUnsupported)
+		}
+		require.ErrorIs(s, c.Delete(ctx, "/", coord.AnyVersion), coord.ErrInvalid)
+		for _, opts := range [][]coord.Option{{coord.WithDefaultACL(closed...)}, {coord.WithDigestAuth("a", "b"), coord.WithDigestAuth("c", "d")}} {
+			_, err := s.Connect(ctx, opts...)
+			require.ErrorIs(s, err, errors.ErrUnsupported)
+		}
+		s.Client("one user", coord.WithDigestAuth("a", "b"))
+		watch := succeed(s, c, coord.GetOp("/").Watched(), coord.SetOp("/", nil, coord.AnyVersion))[0].Watch
+		require.Equal(s, coord.Event{Type: coord.EventDataChanged, Path: "/"}, <-watch)
+	}
+}
+
+// fullStore has a store refuse writes for a while. Reads go on, no refused write has applied, and what it could not clean up goes afterwards.
+func fullStore(s *simtest.Sim) {
+	ctx, c := s.Context(), s.Client("a")
+	succeed(s, s.Client("dead"), coord.CreateOp("/e", nil, coord.Ephemeral))
+	succeed(s, c, coord.CreateOp("/ttl", nil, coord.TTL(time.Second)))
+	inject(s, fault.CrashClient("dead"), fault.ExceedQuota("a"))
+	if s.Choose(2) == 1 {
+		inject(s, fault.RevokeLeases("a"))
+	}
+	time.Sleep(oneOf(s, 0, 15*time.Second))
+	succeed(s, c, coord.ChildrenOp("/"))
+	require.Zero(s, c.Stats().Expiries)
+	_, err := c.Create(ctx, "/n", nil)
+	_, applied := s.Node("/n")
+	require.True(s, errors.Is(err, coord.ErrQuotaExceeded) && !applied || errors.Is(err, coord.ErrUnknownOutcome) && applied, "%v", err)
+	s.Heal()
+	time.Sleep(20 * time.Second)
+	require.Subset(s, []string{"n"}, succeed(s, c, coord.ChildrenOp("/"))[0].Children)
+}
+
+// signsOfLife has sessions idle, lose their signs, and meet a server whose watches stall.
+func signsOfLife(s *simtest.Sim) {
+	c, other := s.Client("a"), s.Client("b")
+	owner := succeed(s, c, coord.CreateOp("/e", nil, coord.Ephemeral))[0].SessionID
+	revision := func() int64 { return succeed(s, other, coord.SetOp("/", nil, coord.AnyVersion))[0].Stat.Mzxid >> 20 }
+	expiring := func() bool { return succeed(s, other, coord.ExistsOp("/e"))[0].Expiring }
+	before := revision()
+	time.Sleep(12 * time.Second)
+	require.Equal(s, before+1, revision(), "idle sessions write")
+	switch s.Choose(3) {
+	case 0:
+		inject(s, fault.Partition("a").For(time.Second), fault.RevokeLeases("a"))
+		time.Sleep(time.Second / 2)
+		require.True(s, expiring())
+		time.Sleep(15 * time.Second)
+		require.False(s, expiring())
+		require.Equal(s, owner, succeed(s, c, coord.GetOp("/e"))[0].Stat.EphemeralOwner)
+	case 1: // The wait for a dead session does not start over with each connection.
+		inject(s, fault.CrashClient("a"))
+		for range 13 {
+			time.Sleep(time.Second)
+			inject(s, fault.DropConnection("b"))
+		}
+		require.Empty(s, s.Nodes())
+	default:
+		watch := succeed(s, c, coord.ExistsOp("/n").Watched())[0].Watch
+		inject(s, fault.LagWatches(s.ServerOf("a")))
+		succeed(s, other, coord.CreateOp("/n", nil))
+		began := time.Now()
+		if require.True(s, succeed(s, c, coord.SyncOp(), coord.ExistsOp("/n"))[1].Exists || s.Size() == 1); s.Size() > 1 {
+			require.Len(s, watch, 1)
+			require.LessOrEqual(s, time.Since(began), 10*time.Second)
+		}
+	}
+}
+
+// writesInOutages has clients write while the database is full, logins fail and signs of life lapse.
+func writesInOutages(s *simtest.Sim) {
+	admin := s.Client("admin")
+	history, err := linearizability.NewTree(s.Context(), admin)
+	require.NoError(s, err)
+	s.Check(history)
+	alive := watchLeases(s)
+	for _, name := range []string{"a", "b"} {
+		c := history.Wrap(name, s.Client(name))
+		s.Go(name, func(ctx context.Context) {
+			soon, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			if name == "a" {
+				alive(soon, c)
+			}
+			for i := range 4 {
+				c.Batch(soon, coord.CreateOp(fmt.Sprint("/", i), nil, oneOf(s, 0, coord.Ephemeral)), coord.ChildrenOp("/"))
+				time.Sleep(oneOf(s, 0, 3*time.Second))
+			}
+		})
+	}
+	s.Wait()
+	succeed(s, history.Wrap("admin", admin), coord.SyncOp(), coord.ChildrenOp("/"))
+}

@@ -107,6 +107,7 @@ func TestExploreDeployments(t *testing.T) {
 		{"a successor that starts first gets the shards of its id", surges, 8},
 		{"a member that returns gets its shards back", returns, 12},
 		{"a restart within the grace period moves nothing", restartsWithinGrace, 4},
+		{"only an older member has a successor", noSuccessor, 8},
 		{"a member that was too slow to answer gets back in", slowToAnswer, 4},
 		{"a failing shard is retried while the others work on", failingShard, 6},
 	} {
@@ -220,6 +221,17 @@ func restartsWithinGrace(s *simtest.Sim) {
 	require.Equal(s, []int{0, 0, 7}, d.loads())
 	time.Sleep(10 * time.Second)
 	require.Len(s, d.owners(), 11)
+}
+
+// noSuccessor has the younger of two with one id leave, or the older of a fleet of just those two. The grace period holds.
+func noSuccessor(s *simtest.Sim) {
+	pods := 2 + s.Choose(2)
+	d := deploy(s, pods-1, 12, 20*time.Second, podName)
+	d.add(func(int, int) string { return podName(0, 0) })
+	time.Sleep(5 * time.Second)
+	d.pods[(pods-2)*2].Stop()
+	time.Sleep(15 * time.Second)
+	require.Len(s, d.owners(), 12-12/pods)
 }
 
 func slowToAnswer(s *simtest.Sim) {

@@ -30,6 +30,9 @@ var exactScenarios = []exactScenario{
 	{name: "events", play: everyEvent, runs: 60},
 	{name: "slow reader", play: slowReader, runs: 2},
 	{name: "ends of watches", play: endsOfWatches, runs: 30},
+	{name: "watches on one path", play: watchesOnOnePath, runs: 250},
+	{name: "failover", play: failover, runs: 20, opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithServers(5))}},
+	{name: "closing", play: closing, runs: 16},
 	{name: "ends of calls", play: endsOfCalls, runs: 30},
 	{name: "connecting", play: connecting, runs: 20},
 	{name: "fair shares", play: fairShares, runs: 6, opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(time.Millisecond))}},
@@ -122,11 +125,24 @@ func everyEvent(s *simtest.Sim) {
 		for i := range ops {
 			ops[i] = f.write()
 		}
-		succeed(s, oneOf(s, clients...), ops...)
+		if s.Choose(2) == 1 { // The result of a set shows what came before it in its transaction.
+			last := &ops[len(ops)-1]
+			if set := coord.SetOp("/p", f.data, coord.AnyVersion); last.Kind == coord.OpMulti {
+				last.Ops, f.events = append(last.Ops, set), append(f.events, coord.Event{Type: coord.EventDataChanged, Path: "/p"})
+			}
+		}
+		written := succeed(s, oneOf(s, clients...), ops...)[len(ops)-1]
+		if n := len(written.Results); n > 0 {
+			written = written.Results[n-1]
+		}
 		reads := succeed(s, oneOf(s, clients...), coord.SyncOp(), coord.GetOp("/p").Watched(), coord.ChildrenOp("/p").Watched())
 		stat := reads[1].Stat
 		require.Equal(s, fmt.Sprint(f.data, f.children, f.changes, len(f.children)), fmt.Sprint(reads[1].Data, reads[2].Children, stat.ChildVersion, stat.NumChildren))
-		require.NotZero(s, reads[1].SessionID)
+		require.Contains(s, []coord.Stat{{}, stat}, written.Stat)
+		if len(f.children) > 0 {
+			youngest := succeed(s, clients[0], coord.SyncOp(), coord.GetOp("/p/"+f.children[len(f.children)-1]))[1]
+			require.GreaterOrEqual(s, stat.Pzxid, youngest.Stat.Czxid)
+		}
 	}
 	succeed(s, clients[0], coord.SyncOp(), coord.ExistsOp("/missing"))
 	byPath := func(events []coord.Event) []coord.Event {
@@ -207,13 +223,14 @@ func endsOfCalls(s *simtest.Sim) {
 	errCause := errors.New("the cause")
 	ctx, cancel := context.WithTimeoutCause(s.Context(), 100*time.Millisecond, errCause)
 	defer cancel()
-	first, reason := oneOf(s, coord.CreateOp("/first", nil), coord.GetOp("/")), context.DeadlineExceeded
+	first, reason := oneOf(s, coord.MultiOp(coord.CreateOp("/first", nil)), coord.GetOp("/first")), context.DeadlineExceeded
 	inject(s, fault.Partition("a"))
 	if s.Choose(2) == 1 {
 		ctx, reason = alive, context.Canceled
 	}
 	results := c.Batch(ctx, first, coord.GetOp("no slash"), coord.CreateOp("/second", nil))
 	require.Equal(s, first.Kind.IsWrite(), errors.Is(results[0].Err, coord.ErrUnknownOutcome))
+	require.ErrorContains(s, results[0].Err, `"/first"`)
 	require.ErrorIs(s, results[1].Err, coord.ErrInvalid)
 	require.NotErrorIs(s, results[2].Err, coord.ErrUnknownOutcome)
 	if !first.Kind.IsWrite() || ctx != alive { // Otherwise the connection is given up first.
@@ -226,6 +243,77 @@ func endsOfCalls(s *simtest.Sim) {
 	exists, _, err := c.Exists(s.Context(), "/second")
 	require.NoError(s, err)
 	require.False(s, exists)
+}
+
+// watchesOnOnePath sets any few watches on one node, which changes while the client is there or away. Each gets its own event.
+func watchesOnOnePath(s *simtest.Sim) {
+	require.NoError(s, s.Preload(map[string][]byte{"/n": nil}))
+	c, ops := s.Client("a"), make([]coord.Op, 1+s.Choose(3))
+	for i := range ops {
+		ops[i] = oneOf(s, coord.GetOp("/n").Watched(), coord.ChildrenOp("/n").Watched(), coord.WatchOp("/n"), coord.WatchTreeOp("/n"))
+	}
+	results := succeed(s, c, ops...)
+	change := oneOf(s, coord.SetOp("/n", nil, 0), coord.CreateOp("/n/child", nil), coord.DeleteOp("/n", 0))
+	away := s.Choose(3) == 2
+	if succeed(s, c, coord.SyncOp()); away {
+		inject(s, fault.Refuse("a").For(time.Second/2))
+	}
+	succeed(s, s.Client("b"), change)
+	succeed(s, c, coord.SyncOp(), coord.ExistsOp("/missing"))
+	for i, op := range ops {
+		e := coord.Event{Type: map[coord.OpKind]coord.EventType{
+			coord.OpSet: coord.EventDataChanged, coord.OpCreate: coord.EventChildrenChanged, coord.OpDelete: coord.EventDeleted,
+		}[change.Kind], Path: "/n"}
+		want := []coord.Event{e}
+		switch {
+		case op.Kind == coord.OpWatch && away:
+			want[0].Type = coord.EventRecheck
+		case op.Recursive && change.Kind == coord.OpCreate:
+			want[0] = coord.Event{Type: coord.EventCreated, Path: change.Path}
+		case op.Kind == coord.OpGet && change.Kind == coord.OpCreate, op.Kind == coord.OpChildren && change.Kind == coord.OpSet:
+			want = nil
+		}
+		require.Equal(s, want, unread(results[i].Watch), "watch %d of %v", i, ops)
+	}
+}
+
+// failover has a holder's server die while another is silent. It must be through to a third within a share of its timeout.
+func failover(s *simtest.Sim) {
+	asked := oneOf(s, time.Second, 10*time.Second, time.Hour)
+	c := s.Client("a", coord.WithSessionTimeout(asked))
+	session, err := c.Session(s.Context())
+	require.NoError(s, err)
+	timeout := session.Timeout()
+	require.InDelta(s, min(max(asked, 3*time.Second), 40*time.Second), timeout, float64(time.Second))
+	leader, err := s.Leader(s.Context())
+	require.NoError(s, err)
+	if next := s.ServerOf("a")%s.Size() + 1; next != leader {
+		inject(s, fault.Freeze(next))
+	}
+	time.Sleep(time.Millisecond)
+	began := time.Now()
+	inject(s, fault.DropConnection("a"))
+	succeed(s, c, coord.ExistsOp("/"))
+	require.LessOrEqual(s, time.Since(began), timeout/5+time.Millisecond)
+	require.Equal(s, 1, c.Stats().Reconnects)
+}
+
+// closing closes a client that has no server, or no session either. That waits for neither.
+func closing(s *simtest.Sim) {
+	c := s.Client("a", coord.WithSessionTimeout(4*time.Second))
+	session, err := c.Session(s.Context())
+	require.NoError(s, err)
+	if s.Choose(2) == 0 {
+		inject(s, fault.Refuse("a"))
+	} else {
+		inject(s, fault.Partition("a"))
+		<-session.Done()
+	}
+	time.Sleep(time.Second)
+	began := time.Now()
+	require.NoError(s, c.Close())
+	require.Less(s, time.Since(began), 10*time.Millisecond)
+	<-session.Done()
 }
 
 // connecting fails in each way, with a message that names the cause, and no sooner than it should.

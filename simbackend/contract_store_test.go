@@ -15,6 +15,7 @@ import (
 	"github.com/paddock/paddock/coord/kvstore"
 	"github.com/paddock/paddock/internal/kvtree"
 	"github.com/paddock/paddock/linearizability"
+	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
 	"github.com/paddock/paddock/simbackend/internal/host"
 	"github.com/paddock/paddock/simbackend/simtest"
@@ -24,7 +25,9 @@ var storeScenarios = []exactScenario{
 	{name: "operator", play: operatorsEdits, runs: 60, only: "store"},
 	{name: "limits", play: storeLimits, runs: 12, only: "store"},
 	{name: "full", play: fullStore, runs: 30, only: "store"},
-	{name: "signs", play: signsOfLife, runs: 24, only: "store"},
+	{name: "signs", play: signsOfLife, runs: 40, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithSessionTimeoutLimits(time.Second, time.Minute))}},
+	{name: "refusals", play: storeRefusals, runs: 1000, only: "store", opts: []simtest.Option{simtest.WithExhaustive(0, 0), simtest.WithStepLimit(20_000)}},
+	{name: "starved", play: starved, runs: 6, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(20 * time.Millisecond))}},
 	{name: "outages", play: writesInOutages, runs: 150, opts: []simtest.Option{
 		simtest.WithOutages(), simtest.WithFaults(fault.KindThrottle, fault.KindLoseReply, fault.KindRevokeLeases, fault.KindLag),
 	}},
@@ -160,7 +163,17 @@ func signsOfLife(s *simtest.Sim) {
 	before := revision()
 	time.Sleep(12 * time.Second)
 	require.Equal(s, before+1, revision(), "idle sessions write")
-	switch s.Choose(3) {
+	switch s.Choose(5) {
+	case 3:
+		inject(s, fault.RevokeLeases("a"))
+		time.Sleep(time.Millisecond)
+		require.False(s, expiring(), "a live client does not show its sign again at once")
+	case 4:
+		inject(s, fault.CrashClient("a"), fault.RevokeLeases("a"))
+		time.Sleep(8390 * time.Millisecond)
+		require.Len(s, s.Nodes(), 1, "the session has ended before its grace period and a twentieth")
+		time.Sleep(200 * time.Millisecond)
+		require.Empty(s, s.Nodes())
 	case 0:
 		inject(s, fault.Partition("a").For(time.Second), fault.RevokeLeases("a"))
 		time.Sleep(time.Second / 2)

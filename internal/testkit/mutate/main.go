@@ -24,6 +24,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -99,13 +100,15 @@ func summarize(all []mutation, searches []*search) {
 
 var killsMu sync.Mutex
 
+func fileOf(m mutation) string { return m.place[:strings.LastIndex(m.place, ":")] }
+
 // reaching returns the searches in which a mutant makes a difference, the most promising first: the
-// cheap ones, those where it does so often, and those that have killed others of its package.
+// cheap ones, those where it does so often, and those that have killed others of its package or file.
 func reaching(m mutation, searches []*search) []*search {
 	killsMu.Lock()
 	defer killsMu.Unlock()
 	rate := func(s *search) float64 {
-		return math.Pow(1.5, float64(s.reach[m.id])) * float64(1+8*s.kills[path.Dir(m.place)]) / (s.cost.Seconds() + 0.2)
+		return math.Pow(1.2, float64(s.reach[m.id])) * float64(1+8*s.kills[path.Dir(m.place)]+30*s.kills[fileOf(m)]) / (s.cost.Seconds() + 0.05)
 	}
 	found := slices.DeleteFunc(slices.Clone(searches), func(s *search) bool { return s.reach[m.id] == 0 })
 	slices.SortStableFunc(found, func(a, b *search) int { return cmp.Compare(rate(b), rate(a)) })
@@ -127,6 +130,7 @@ func try(m mutation, searches []*search) (verdict string, killed bool) {
 			killsMu.Lock()
 			defer killsMu.Unlock()
 			s.kills[path.Dir(m.place)]++
+			s.kills[fileOf(m)]++
 			return fmt.Sprintf("killed by %s after %v (%s)", s.name, spent.Round(100*time.Millisecond), cmp.Or(reason.FindString(out), err.Error())), true
 		}
 	}

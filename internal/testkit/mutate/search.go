@@ -30,7 +30,7 @@ type search struct {
 	// that would make a difference in it, the logarithm of how often.
 	cost  time.Duration
 	reach map[int]int
-	// kills counts the mutants that it has failed on, by package.
+	// kills counts the mutants that it has failed on, by package and by file.
 	kills map[string]int
 }
 

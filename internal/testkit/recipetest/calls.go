@@ -1,6 +1,7 @@
 package recipetest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -255,11 +256,14 @@ var dataCalls = []call{
 			cache := recipes.NewCache(tr.c, tr.target(), recipes.CacheSubtree)
 			running, stop := context.WithCancel(tr.ctx)
 			tr.afterwards(stop)
-			go func() { _ = cache.Run(running) }() // Ready and Observe return its error.
-			err := cache.Ready(ctx)
-			if err = gives(len(cached(cache, tr.path)) >= 3, true, err); err != nil {
-				return err
+			time.AfterFunc(time.Millisecond, func() { _ = cache.Run(running) }) // Ready and Observe return its error.
+			for changes, err := range cache.Observe(ctx) {
+				if err = gives(len(changes) >= 3, true, cmp.Or(err, cache.Ready(ctx))); err != nil {
+					return err
+				}
+				break
 			}
+			tr.must(same("the children above it", len(cache.Children("/app")), 0))
 			tr.refused(cache.Run(ctx), recipes.NewCache(tr.c, tr.path, 0).Run(ctx))
 			return sees(cache.Observe(ctx), func([]recipes.Change) any { return len(cached(cache, tr.path)) }, 4)
 		}

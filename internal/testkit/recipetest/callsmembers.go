@@ -173,11 +173,13 @@ var memberCalls = []call{
 	{"Schedule.Run", func(tr *trial) func(context.Context) error {
 		tr.outlasts = true
 		return func(ctx context.Context) error {
-			ran := 0
-			err := recipes.NewSchedule(tr.c, tr.target(), listed{time.Now().Add(2 * time.Second)}).Run(ctx, "a", func(context.Context, time.Time, *recipes.Lease) error {
-				ran++
-				return nil
-			})
+			ran, times := 0, listed{time.Now().Add(2 * time.Second)}
+			work := func(context.Context, time.Time, *recipes.Lease) error { ran++; return nil }
+			err := recipes.NewSchedule(tr.c, tr.target(), times).Run(ctx, "a", work)
+			if errors.Is(err, context.Canceled) && time.Now().After(times[0].Add(-time.Nanosecond)) { // It has run the time, or handed it back.
+				settle()
+				err = recipes.NewSchedule(tr.admin, tr.path, times).Run(tr.ctx, "b", work)
+			}
 			return gives(ran, 1, err)
 		}
 	}},

@@ -1,7 +1,10 @@
 package recipetest
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -53,7 +56,7 @@ func takes(name string, take func(*recipes.Queue, context.Context) (*recipes.Cla
 				return err
 			}
 			tr.afterwards(func() { _ = claim.Release(tr.ctx) }) // The obstacle may have ended it.
-			return same("the item", string(claim.Data()), "item")
+			return same("the item and its deliveries", []any{string(claim.Data()), claim.Deliveries()}, []any{"item", 1})
 		}
 	}}
 }
@@ -113,10 +116,26 @@ var queueCalls = []call{
 		tr.must(q.Put(tr.ctx, []byte("spent"), 0), q.Put(tr.ctx, []byte("item"), 1))
 		tr.must(got(q.Take(tr.ctx))(tr).Release(tr.ctx))
 	}),
+	takes("Queue.TryTake among many that are delayed", func(q *recipes.Queue, ctx context.Context) (*recipes.Claim, error) { //nolint:revive // It stands for a method.
+		if _, err := q.TryTake(ctx); !errors.Is(err, recipes.ErrEmpty) {
+			return nil, cmp.Or(err, errors.New("it has got an item early"))
+		}
+		time.Sleep(2500 * time.Millisecond)
+		return q.TryTake(ctx)
+	}, func(tr *trial) {
+		for i := range 16 {
+			tr.must(tr.Preload(map[string][]byte{fmt.Sprintf("%s/delayed/9000000000000000-000-%036d", tr.path, i): nil}))
+		}
+		tr.later(func() { tr.must(tr.queue().PutAt(tr.ctx, []byte("item"), 0, time.Now().Add(time.Second/4))) })
+	}),
 	{"Claim.AckWith", func(tr *trial) func(context.Context) error {
 		q := recipes.NewQueue(tr.c, tr.path)
-		for range pick(tr.modelRun, 1, 5) { // With five it has a spare ticket.
+		puts := pick(tr.modelRun, 1, 5, 6) // With five it has a spare ticket, and with six an operator deletes that.
+		for range puts {
 			tr.must(q.Put(tr.ctx, nil, 0))
+		}
+		if puts == 6 {
+			tr.evictAll()
 		}
 		claim, before := got(q.Take(tr.ctx))(tr), got(q.Len(tr.ctx))(tr)
 		tr.effect = func() bool {

@@ -3,6 +3,7 @@ package recipetest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 
 	"github.com/stretchr/testify/require"
@@ -71,5 +72,23 @@ func dataModel(ctx context.Context, m *modelRun) {
 		}
 	}
 	stop()
+	slowObserver(ctx, m)
 	require.ErrorIs(m, errOf(counters[0].WithGuard(coord.CheckOp("/gone", coord.AnyVersion)).Add(ctx, 0)), recipes.ErrLeaseLost)
+}
+
+// slowObserver has a node come and go, and another change twice, while a cache's observer is busy. It gets the net effect.
+func slowObserver(ctx context.Context, m *modelRun) {
+	m.must(m.Preload(map[string][]byte{"/tree/stays": nil}))
+	cache := recipes.NewCache(m.clients[1], "/tree", recipes.CacheChildren)
+	defer m.start(ctx, cache.Run)()
+	for changes, err := range cache.Observe(ctx) {
+		if m.must(err); changes[0].Type != coord.EventCreated {
+			m.must(same("the changes", []any{len(changes), changes[0].Type, string(changes[0].Node.Data)}, []any{1, coord.EventDataChanged, "2"}))
+			return
+		}
+		for i, op := range []coord.Op{coord.CreateOp("/tree/brief", nil), coord.DeleteOp("/tree/brief", coord.AnyVersion)} {
+			m.apply(ctx, op, coord.SetOp("/tree/stays", fmt.Append(nil, i+1), coord.AnyVersion))
+			settle()
+		}
+	}
 }

@@ -19,7 +19,7 @@ import (
 
 // limitsModel takes a recipe to one of ZooKeeper's limits.
 func limitsModel(ctx context.Context, m *modelRun) {
-	pick[model](m, lastNumbers, lastVersions, largestItems, largestItems, endlessRefills)(ctx, m)
+	pick[model](m, lastNumbers, lastVersions, lastVersions, largestItems, endlessRefills)(ctx, m)
 }
 
 func lastNumbers(ctx context.Context, m *modelRun) {
@@ -31,6 +31,7 @@ func lastNumbers(ctx context.Context, m *modelRun) {
 	m.must(q.Put(ctx, nil, 0), m.PresetCounter(jobsPath+"/"+layout.PriorityDir(0), math.MaxInt32-1<<20))
 	require.ErrorIs(m, q.Put(ctx, nil, 0), recipes.ErrSequenceExhausted)
 	m.must(got(q.Take(ctx))(m).Ack(ctx))
+	m.Heal() // A take tries only once to delete the directory.
 	require.ErrorIs(m, errOf(q.TryTake(ctx)), recipes.ErrEmpty)
 	m.must(q.Put(ctx, nil, 0)) // The numbers have started over.
 
@@ -59,10 +60,16 @@ func lastVersions(ctx context.Context, m *modelRun) {
 	if m.Choose(2) == 1 { // Its directory is there, and looks empty.
 		m.must(m.Preload(map[string][]byte{jobsPath + "/" + layout.PriorityDir(0) + "/notes": nil}))
 	}
+	improve := func() { m.must(q.Put(ctx, []byte("better"), 0)) }
+	if m.Choose(2) == 1 { // It is there, and claimed.
+		improve()
+		claim := got(q.Take(ctx))(m)
+		improve = func() { m.must(claim.Release(ctx)) }
+	}
 	var once sync.Once
 	late := coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
 		if len(ops[0].Ops) > 2 {
-			once.Do(func() { m.must(q.Put(ctx, []byte("better"), 0)) })
+			once.Do(improve)
 		}
 		return next(ctx, ops...)
 	})
@@ -175,7 +182,7 @@ func hiddenInstance(ctx context.Context, m *modelRun) {
 func hiddenQueue(ctx context.Context, m *modelRun) {
 	q := jobsAt(m.clients[0])
 	m.must(q.Put(ctx, nil, 0))
-	m.apply(ctx, coord.SetACLOp(m.below(jobsPath + "/" + layout.PriorityDir(0) + "/")[0], []coord.ACL{coord.WorldACL(coord.PermRead)}, coord.AnyVersion))
+	m.apply(ctx, coord.SetACLOp(m.below(jobsPath + "/" + layout.PriorityDir(0) + "/")[0], []coord.ACL{coord.WorldACL(coord.PermRead | coord.PermAdmin)}, coord.AnyVersion))
 	m.must(got(q.Take(ctx))(m).Ack(ctx))
 	m.apply(ctx, coord.SetACLOp(jobsPath, unreadable, coord.AnyVersion))
 	m.must(q.PutAt(ctx, nil, 0, time.Now().Add(time.Hour)))

@@ -1,6 +1,7 @@
 package recipetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -99,6 +100,11 @@ func lineModel(ctx context.Context, m *modelRun) {
 			l.downgrade(ctx, handles[l.waiting[0].client].rw)
 		default:
 			l.leave(ctx, pick(m, 0, m.Choose(len(l.waiting))), kind == 5)
+		}
+		if nodes := m.below(lockPath + "/_c_"); len(nodes) > 0 && m.Choose(4) == 3 { // An operator's write changes nothing.
+			settle()
+			node, _ := m.Node(pick(m, nodes...))
+			m.apply(ctx, coord.SetOp(cmp.Or(node.Path, "/missing"), node.Data, coord.AnyVersion))
 		}
 		settle()
 		l.check(ctx, handles[m.Choose(2)])

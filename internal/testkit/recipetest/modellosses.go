@@ -43,6 +43,14 @@ func lossesModel(ctx context.Context, m *modelRun) {
 	require.ErrorIs(m, errOf(recipes.NewGroup(c, "/missing").Next(ctx)), recipes.ErrNoMembers)
 	require.Error(m, c.Delete(ctx, "/missing", 0))
 	m.must(same("the errors that were expected and not", []int32{expected.Load(), unexpected.Load()}, []int32{3, 1}))
+	waiting, cancel := context.WithTimeout(ctx, time.Millisecond)
+	defer cancel()
+	var used []string
+	traced := recipes.Traced(c, recipes.Trace{Used: func(path string, _ *recipes.Queue) { used = append(used, path) }})
+	require.ErrorIs(m, errOf(recipes.NewQueue(traced, "/idle").Take(waiting)), context.DeadlineExceeded)
+	require.ErrorIs(m, errOf(recipes.NewGroup(c, "/missing").Next(waiting)), context.DeadlineExceeded)
+	m.refused(recipes.NewQueue(traced, "no slash").Put(ctx, nil, 0))
+	m.must(same("the unexpected errors, and the queues used", []any{unexpected.Load(), used}, []any{2, []string{"/idle"}}))
 	time.Sleep(beats / 2)
 	m.must(latch.Beat(lease))
 
@@ -54,7 +62,9 @@ func lossesModel(ctx context.Context, m *modelRun) {
 		{"no beat", recipes.ErrLeaseLost, func() { time.Sleep(beats * 2 / 3); m.must(lease.Context().Err()); time.Sleep(beats / 3) }},
 		{"deleted", coord.ErrNoNode, func() { m.evict(ctx, lease.Guard().Path) }},
 		{"closed", coord.ErrClosed, func() { m.must(bare.Close()) }},
-		{"expired", coord.ErrSessionExpired, func() { m.must(m.Inject(ctx, fault.Refuse("holder").For(time.Second/4)), m.Inject(ctx, fault.Expire("holder"))) }},
+		{"expired", coord.ErrSessionExpired, func() {
+			m.must(m.Inject(ctx, fault.Refuse("holder").For(time.Second/4)), m.Inject(ctx, fault.Expire("holder")))
+		}},
 		{"in doubt", coord.ErrSessionInDoubt, func() { m.must(m.Inject(ctx, fault.Partition("holder"))); time.Sleep(sessionTimeout); m.Heal() }},
 	}
 	way := pick(m, ways...)

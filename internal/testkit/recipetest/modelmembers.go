@@ -18,7 +18,7 @@ import (
 )
 
 // follow runs an observer, and returns what it has yielded last.
-func follow[T any](ctx context.Context, m *modelRun, observer func(context.Context) iter.Seq2[T, error]) (last func() T, stop func()) {
+func follow[T any](ctx context.Context, m *modelRun, observer func(context.Context) iter.Seq2[T, error], onYield ...func()) (last func() T, stop func()) {
 	for _, err := range observer(ctx) { // It yields at once, and must stop when told to.
 		m.must(err)
 		break
@@ -30,6 +30,9 @@ func follow[T any](ctx context.Context, m *modelRun, observer func(context.Conte
 				return err
 			}
 			seen.Store(&value)
+			for _, f := range onYield {
+				f()
+			}
 		}
 		return errors.New("the observer stopped without an error")
 	})
@@ -43,7 +46,8 @@ func registryModel(ctx context.Context, m *modelRun) {
 	picker, err := reader.Picker(ctx, service, recipes.WithFilter(func(i recipes.Instance) bool { return i.Address != "far" }))
 	m.must(err)
 	observed, stopObserver := follow(ctx, m, func(ctx context.Context) iter.Seq2[[]recipes.Instance, error] { return reader.Observe(ctx, service) })
-	members, stopMembers := follow(ctx, m, group.Observe)
+	var yields atomic.Int32
+	members, stopMembers := follow(ctx, m, group.Observe, func() { yields.Add(1) })
 	registrations, want := map[string]*recipes.Registration{}, map[string]recipes.Instance{}
 	for range 6 {
 		i := recipes.Instance{
@@ -77,6 +81,10 @@ func registryModel(ctx context.Context, m *modelRun) {
 		m.must(err, same("the instances", listed, all), same("the observed instances", observed(), all), checkPicks(picker, all))
 		m.must(checkGroup(ctx, group, members(), slices.Sorted(maps.Keys(want))))
 	}
+	before := yields.Load()
+	m.must(m.Preload(map[string][]byte{path + "/" + service + "/stranger": []byte("still none")}))
+	settle()
+	m.must(same("the states that a stranger's change has yielded", yields.Load()-before, 0))
 	for _, id := range slices.Sorted(maps.Keys(registrations)) {
 		m.must(registrations[id].Deregister(ctx))
 	}
@@ -119,7 +127,7 @@ func shardsModel(ctx context.Context, m *modelRun) {
 	grace, linger := pick(m, 0, 20*time.Second), pick(m, 0, 2*time.Second)
 	var mu sync.Mutex
 	working, stops, set := map[string]string{}, map[string]func(){}, []string{"0", "1", "2", "3"}
-	everWorked := map[string]bool{} // by id and shard
+	former := map[string]bool{} // by id and shard, whether it has had that
 	p := recipes.NewPartitioner(m.clients[0], path)
 	m.must(p.SetShards(ctx, set))
 	join := func(id string) {
@@ -130,7 +138,7 @@ func shardsModel(ctx context.Context, m *modelRun) {
 				if working[shard] != "" {
 					m.Errorf("%s and %s both work on %s", working[shard], id, shard)
 				}
-				working[shard], everWorked[id+shard] = id, true
+				working[shard], former[id+shard] = id, true
 				mu.Unlock()
 				<-ctx.Done()
 				time.Sleep(linger)
@@ -163,7 +171,7 @@ func shardsModel(ctx context.Context, m *modelRun) {
 	before := owners(0)
 	for range 4 {
 		mu.Lock()
-		returning := maps.Clone(everWorked)
+		returning := maps.Clone(former)
 		mu.Unlock()
 		switch id, kind := pick(m, "x", "y"), m.Choose(4); {
 		case kind == 3:
@@ -175,6 +183,11 @@ func shardsModel(ctx context.Context, m *modelRun) {
 				settle()
 				leave(id)
 				before = nil
+				for _, shard := range set { // It may have been given any of them.
+					mu.Lock()
+					former[id+shard] = true
+					mu.Unlock()
+				}
 			}
 		case kind == 2 && grace > 0:
 			leave(id)

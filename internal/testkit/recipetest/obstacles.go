@@ -220,7 +220,7 @@ func (tr *trial) try(run func(context.Context) error) {
 	for _, f := range slices.Backward(tr.cleanUps) {
 		f()
 	}
-	settle()
+	time.Sleep(2 * time.Second) // Spare tickets and watches linger for a moment.
 	if !slices.Contains(o.excuses, errRefused) { // That may have kept it from cleaning up.
 		require.Empty(tr, tr.owned(), "the nodes that are left %s", what)
 	}

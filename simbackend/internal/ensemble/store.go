@@ -97,16 +97,35 @@ func (w *World) handleStore(c *Conn, m *Message) {
 		answer(StoreMessage{}, 0)
 	case c.Client.throttled.on(w):
 		answer(StoreMessage{Err: coord.ErrThrottled}, 0)
-	case request.Txn != nil && memstore.Check(request.Txn) != nil:
-		answer(StoreMessage{Err: memstore.Check(request.Txn)}, 0)
-	case request.Txn == nil || len(request.Txn.Writes) > 0:
+	default:
+		w.serveStore(c, m, answer)
+	}
+}
+
+// serveStore answers or proposes a transaction or a grant.
+func (w *World) serveStore(c *Conn, m *Message, answer func(reply StoreMessage, after int64)) {
+	var (
+		s, txn  = c.server, m.Store.Txn
+		behind  int64
+		refusal error
+	)
+	if w.OnStoreRequest != nil {
+		behind, refusal = w.OnStoreRequest(c.Client, txn)
+	}
+	if refusal == nil && txn != nil {
+		refusal = memstore.Check(txn)
+	}
+	switch {
+	case refusal != nil:
+		answer(StoreMessage{Err: refusal}, 0)
+	case txn == nil || len(txn.Writes) > 0:
 		if w.inTouch(s) {
 			w.propose(c, m)
 		}
-	case !request.Txn.Latest:
-		answer(StoreMessage{Result: w.store.data.Run(request.Txn, s.applied)}, 0)
+	case !txn.Latest:
+		answer(StoreMessage{Result: w.store.data.Run(txn, s.applied-behind)}, 0)
 	case w.inTouch(s) && s.leader == w.leader && w.hasQuorum(w.leader):
-		answer(StoreMessage{Result: w.store.data.Run(request.Txn, w.zxid)}, w.zxid)
+		answer(StoreMessage{Result: w.store.data.Run(txn, w.zxid)}, w.zxid)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/coord/kvstore"
 	"github.com/paddock/paddock/simbackend/internal/tree"
 )
 
@@ -30,6 +31,9 @@ type World struct {
 	Narrator Narrator
 	// OnClientFault, if set, is called before each fault on a client takes effect.
 	OnClientFault func(*Client, fault.Fault)
+	// OnStoreRequest, if set, is shown each transaction, or nil for a grant. It may have the store refuse
+	// that, or answer a read from some revisions ago, as another server behind a balancer would.
+	OnStoreRequest func(*Client, *kvstore.Txn) (behind int64, refusal error)
 	// Fired counts the faults that have taken effect, by kind.
 	Fired [fault.KindPromote + 1]int
 

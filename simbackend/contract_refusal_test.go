@@ -1,0 +1,121 @@
+package simbackend_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/coord/kvstore"
+	"github.com/paddock/paddock/internal/kvtree"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/internal/host"
+	"github.com/paddock/paddock/simbackend/simtest"
+)
+
+// onRequest shows f each transaction and grant of the client a.
+func onRequest(s *simtest.Sim, f func(w *ensemble.World, txn *kvstore.Txn) (behind int64, refusal error)) {
+	host.Of(s.Ensemble).Do(func(w *ensemble.World) {
+		w.OnStoreRequest = func(c *ensemble.Client, txn *kvstore.Txn) (int64, error) {
+			if c.Name != "a" {
+				return 0, nil
+			}
+			return f(w, txn)
+		}
+	})
+}
+
+// storeRefusals has a store turn against a client at each request of its life, or throughout in one of two
+// ways. The client's calls get the refusal or their right results, and it still cleans up after a dead session.
+func storeRefusals(s *simtest.Sim) {
+	refusal := oneOf(s, nil, coord.ErrTooLarge, coord.ErrNoAuth, coord.ErrThrottled, errors.New("the connection has broken"))
+	nth, times := 0, 0
+	if refusal != nil && !errors.Is(refusal, coord.ErrTooLarge) {
+		nth, times = s.Choose(45), oneOf(s, 1, 3)
+	}
+	dead := s.Client("dead", coord.WithSessionTimeout(4*time.Second))
+	succeed(s, dead, creates(34, coord.Ephemeral)...)
+	for i := range 9 {
+		succeed(s, dead, coord.CreateOp(fmt.Sprint("/ttl", i), nil, coord.TTL(time.Millisecond)))
+	}
+	inject(s, fault.CrashClient("dead"), fault.RevokeLeases("dead"))
+	onRequest(s, func(_ *ensemble.World, txn *kvstore.Txn) (int64, error) {
+		nth--
+		switch {
+		case refusal == nil:
+			return 1, nil
+		case times == 0 && txn != nil && max(len(txn.If), len(txn.Reads)+len(txn.Writes), len(txn.Else)) > 14, nth < 0 && nth >= -times:
+			return 0, refusal
+		}
+		return 0, nil
+	})
+	s.Go("the life", func(ctx context.Context) { liveThroughRefusals(ctx, s) })
+}
+
+func liveThroughRefusals(ctx context.Context, s *simtest.Sim) {
+	ctx, cancel := context.WithTimeout(ctx, 40*time.Second)
+	defer cancel()
+	c, err := s.Connect(ctx, coord.WithName("a"), coord.WithSessionTimeout(20*time.Second))
+	if err != nil {
+		require.ErrorIs(s, err, coord.ErrNoAuth)
+		return
+	}
+	// insist repeats a batch that is safe to repeat.
+	insist := func(ops ...coord.Op) []coord.Result {
+		for {
+			results := c.Batch(ctx, ops...)
+			if !slices.ContainsFunc(results, func(r coord.Result) bool {
+				again := errors.Is(r.Err, coord.ErrNoAuth) || errors.Is(r.Err, coord.ErrUnknownOutcome) || errors.Is(r.Err, coord.ErrAborted)
+				require.True(s, r.Err == nil || again || errors.Is(r.Err, coord.ErrNodeExists), "%v", r.Err)
+				return again
+			}) {
+				return results
+			}
+		}
+	}
+	insist(coord.CreateOp("/n", nil, coord.Ephemeral))
+	inject(s, fault.LoseRequest("a"))
+	insist(coord.SetOp("/n", []byte("set"), coord.AnyVersion))
+	for _, r := range insist(slices.Repeat([]coord.Op{coord.GetOp("/n")}, 8)...) {
+		require.Equal(s, "set", string(r.Data))
+	}
+	inject(s, fault.RevokeLeases("a"))
+	session, err := c.Session(ctx)
+	require.NoError(s, err)
+	for err = coord.ErrNoAuth; errors.Is(err, coord.ErrNoAuth); {
+		_, err = session.Alive(ctx)
+	}
+	require.NoError(s, err)
+	time.Sleep(12 * time.Second)
+	require.Equal(s, []string{"n"}, insist(coord.ChildrenOp("/"))[0].Children)
+	require.Zero(s, c.Stats().Expiries)
+	began := time.Now()
+	require.NoError(s, c.Close())
+	require.Less(s, time.Since(began), time.Second)
+}
+
+// starved has a write lose every race to a writer that heeds no claim. It is refused in the end, and takes its claims back.
+func starved(s *simtest.Sim) {
+	require.NoError(s, s.Preload(map[string][]byte{"/hot": nil}))
+	c, losing := s.Client("a"), true
+	onRequest(s, func(w *ensemble.World, _ *kvstore.Txn) (int64, error) {
+		if losing {
+			w.EditStore([]kvstore.Write{{Key: kvtree.NodeKey("/hot"), Value: make([]byte, 9)}})
+		}
+		return 0, nil
+	})
+	hot, began := coord.SetOp("/hot", nil, coord.AnyVersion), time.Now()
+	require.ErrorIs(s, c.Batch(s.Context(), oneOf(s, hot, coord.MultiOp(append(creates(22), hot)...)))[0].Err, coord.ErrThrottled)
+	require.InDelta(s, 10.5, time.Since(began).Seconds(), 0.5)
+	losing = false
+	other := s.Client("b")
+	succeed(s, other, coord.GetOp("/hot"))
+	began = time.Now()
+	succeed(s, other, hot)
+	require.Less(s, time.Since(began), 200*time.Millisecond)
+}

@@ -28,12 +28,15 @@ type exactScenario struct {
 
 var exactScenarios = []exactScenario{
 	{name: "events", play: everyEvent, runs: 60},
+	{name: "results of sets", play: resultsOfSets, runs: 24},
 	{name: "slow reader", play: slowReader, runs: 2},
 	{name: "ends of watches", play: endsOfWatches, runs: 30},
 	{name: "watches on one path", play: watchesOnOnePath, runs: 250},
 	{name: "failover", play: failover, runs: 20, opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithServers(5))}},
+	{name: "lagging server", play: laggingServer, runs: 12},
 	{name: "closing", play: closing, runs: 16},
 	{name: "ends of calls", play: endsOfCalls, runs: 30},
+	{name: "waiting calls", play: waitingCalls, runs: 16},
 	{name: "connecting", play: connecting, runs: 20},
 	{name: "fair shares", play: fairShares, runs: 6, opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(time.Millisecond))}},
 	{name: "access", play: access, runs: 20, only: "zk"},
@@ -152,6 +155,31 @@ func everyEvent(s *simtest.Sim) {
 	require.Equal(s, byPath(f.events), byPath(unread(watch)))
 }
 
+// resultsOfSets has a set share its transaction, or its batch, with later changes to its node. Its result shows none of those,
+// but does show another client's earlier ones.
+func resultsOfSets(s *simtest.Sim) {
+	c, other := s.Client("a"), s.Client("b")
+	succeed(s, c, coord.CreateOp("/p", nil), coord.CreateOp("/p/0", nil), coord.GetOp("/p"))
+	succeed(s, other, coord.CreateOp("/p/1", nil), coord.DeleteOp("/p/0", 0))
+	if s.Choose(2) == 1 {
+		succeed(s, other, coord.DeleteOp("/p/1", 0))
+	}
+	want := succeed(s, other, coord.GetOp("/p"))[0].Stat
+	ops := []coord.Op{coord.SetOp("/p", nil, 0), coord.CreateOp("/p/2", nil)}
+	if want.NumChildren == 0 {
+		ops[1] = oneOf(s, ops[1], coord.DeleteOp("/p", 1))
+	}
+	if s.Choose(2) == 1 {
+		ops = []coord.Op{coord.MultiOp(ops...)}
+	}
+	set := succeed(s, c, ops...)[0]
+	if len(set.Results) > 0 {
+		set = set.Results[0]
+	}
+	want.Version, want.Mzxid, want.Mtime = 1, set.Stat.Mzxid, set.Stat.Mtime
+	require.Equal(s, want, set.Stat)
+}
+
 // slowReader lets more events come than a watch holds. It is told to look again, and then goes on.
 func slowReader(s *simtest.Sim) {
 	require.NoError(s, s.Preload(map[string][]byte{"/n": nil}))
@@ -219,7 +247,11 @@ func endsOfCalls(s *simtest.Sim) {
 	require.NoError(s, err)
 	alive, err := session.Alive(s.Context())
 	require.NoError(s, err)
-	require.Positive(s, c.Stats().LeaseLeft)
+	time.Sleep(5 * time.Second)
+	require.InDelta(s, 2, c.Stats().LeaseLeft.Seconds(), 1.9)
+	id, err := session.NewID(s.Context())
+	require.NoError(s, err)
+	require.Regexp(s, `^\w{8}(-\w{4}){3}-\w{12}$`, id)
 	errCause := errors.New("the cause")
 	ctx, cancel := context.WithTimeoutCause(s.Context(), 100*time.Millisecond, errCause)
 	defer cancel()
@@ -231,6 +263,7 @@ func endsOfCalls(s *simtest.Sim) {
 	results := c.Batch(ctx, first, coord.GetOp("no slash"), coord.CreateOp("/second", nil))
 	require.Equal(s, first.Kind.IsWrite(), errors.Is(results[0].Err, coord.ErrUnknownOutcome))
 	require.ErrorContains(s, results[0].Err, `"/first"`)
+	require.Equal(s, []int64{session.ID(), 0}, []int64{results[0].SessionID, results[2].SessionID})
 	require.ErrorIs(s, results[1].Err, coord.ErrInvalid)
 	require.NotErrorIs(s, results[2].Err, coord.ErrUnknownOutcome)
 	if !first.Kind.IsWrite() || ctx != alive { // Otherwise the connection is given up first.
@@ -243,6 +276,27 @@ func endsOfCalls(s *simtest.Sim) {
 	exists, _, err := c.Exists(s.Context(), "/second")
 	require.NoError(s, err)
 	require.False(s, exists)
+}
+
+// waitingCalls has calls wait out a lost connection. They keep their order, and none creates an ephemeral node in a later session.
+func waitingCalls(s *simtest.Sim) {
+	c, expires := s.Client("a", coord.WithMaxInFlight(1)), s.Choose(2) == 1
+	inject(s, fault.Partition("a"))
+	ops := []coord.Op{coord.ExistsOp("/0"), coord.CreateOp("/0", nil), coord.CreateOp("/0/1", nil, coord.Ephemeral), coord.CreateOp("/0/2", nil)}
+	results := make([]chan coord.Result, len(ops))
+	for i, op := range ops {
+		results[i] = make(chan coord.Result, 1)
+		go func() { results[i] <- c.Batch(s.Context(), op)[0] }()
+		time.Sleep(time.Millisecond)
+	}
+	if inject(s, fault.Refuse("a")); expires {
+		inject(s, fault.Expire("a"))
+	}
+	time.Sleep(time.Second)
+	s.Heal()
+	require.False(s, (<-results[0]).Exists)
+	require.NoError(s, errors.Join((<-results[1]).Err, (<-results[3]).Err))
+	require.Equal(s, expires, errors.Is((<-results[2]).Err, coord.ErrSessionExpired))
 }
 
 // watchesOnOnePath sets any few watches on one node, which changes while the client is there or away. Each gets its own event.
@@ -298,22 +352,52 @@ func failover(s *simtest.Sim) {
 	require.Equal(s, 1, c.Stats().Reconnects)
 }
 
-// closing closes a client that has no server, or no session either. That waits for neither.
+// laggingServer has a client move to a server that lacks a write which it has seen. It must not go back in time.
+func laggingServer(s *simtest.Sim) {
+	require.NoError(s, s.Preload(map[string][]byte{"/n": nil}))
+	leader, err := s.Leader(s.Context())
+	require.NoError(s, err)
+	servers := slices.Compact([]int{leader, leader%s.Size() + 1})
+	c, err := s.ConnectTo(s.Context(), servers, coord.WithName("a"))
+	require.NoError(s, err)
+	if len(servers) > 1 {
+		inject(s, fault.Lag(servers[1], time.Second))
+	}
+	for version := range int32(3) {
+		succeed(s, c, coord.SetOp("/n", nil, version))
+		inject(s, fault.DropConnection("a"))
+		require.Equal(s, version+1, succeed(s, c, coord.GetOp("/n"))[0].Stat.Version)
+	}
+}
+
+// closing closes a client that has no server, or no session either. Only a silent server makes that wait.
 func closing(s *simtest.Sim) {
 	c := s.Client("a", coord.WithSessionTimeout(4*time.Second))
 	session, err := c.Session(s.Context())
 	require.NoError(s, err)
-	if s.Choose(2) == 0 {
+	var takes time.Duration
+	way := s.Choose(4)
+	switch way {
+	case 0:
 		inject(s, fault.Refuse("a"))
-	} else {
+	case 1:
 		inject(s, fault.Partition("a"))
 		<-session.Done()
+	case 2:
+		inject(s, fault.Partition("a"))
+		takes = session.Timeout() / 2
+	default:
+		inject(s, fault.Refuse("a").For(100*time.Millisecond))
 	}
-	time.Sleep(time.Second)
+	waiting := make(chan error)
+	go func() { waiting <- c.Sync(s.Context()) }()
+	time.Sleep(100*time.Millisecond + 1)
 	began := time.Now()
 	require.NoError(s, c.Close())
-	require.Less(s, time.Since(began), 10*time.Millisecond)
+	require.LessOrEqual(s, time.Since(began), takes+10*time.Millisecond)
+	require.ErrorIs(s, <-waiting, coord.ErrClosed)
 	<-session.Done()
+	require.True(s, way < 3 || len(s.Sessions()) == 0, "the servers were to be had, and have not been told")
 }
 
 // connecting fails in each way, with a message that names the cause, and no sooner than it should.
@@ -391,8 +475,8 @@ func access(s *simtest.Sim) {
 	// A batch that meets no namespace is made again, unless part of it has had an effect.
 	succeed(s, admin, coord.DeleteOp("/open/ns/own", coord.AnyVersion), coord.DeleteOp(path.Join("/open/ns", made[0].Path), 0), coord.DeleteOp("/open/ns", 0))
 	succeed(s, c, coord.SyncOp())
-	before := oneOf(s, coord.ExistsOp("/n"), coord.ExistsOp("/n").Watched())
-	require.Equal(s, before.Watch, errors.Is(c.Batch(ctx, before, coord.CreateOp("/n", nil))[1].Err, coord.ErrNoNode))
+	before := oneOf(s, coord.ExistsOp("/n"), coord.ExistsOp("/n").Watched(), coord.MultiOp())
+	require.Equal(s, before.Watch || before.Kind.IsWrite(), errors.Is(c.Batch(ctx, before, coord.CreateOp("/n", nil))[1].Err, coord.ErrNoNode))
 }
 
 // mostEphemerals has a session reach as many ephemeral nodes as its end can list, although messages are lost.

@@ -99,13 +99,38 @@ func liveThroughRefusals(ctx context.Context, s *simtest.Sim) {
 	require.Less(s, time.Since(began), time.Second)
 }
 
+// heldWrites has a proxy keep a copy of a write, and deliver it long after the client has had its answer or given up.
+func heldWrites(s *simtest.Sim) {
+	c, breaks := s.Client("a"), s.Choose(2) == 1
+	require.NoError(s, s.Preload(map[string][]byte{"/p": nil}))
+	succeed(s, c, coord.CreateOp("/p/first", nil), coord.GetOp("/p"))
+	var held *kvstore.Txn
+	onRequest(s, func(_ *ensemble.World, txn *kvstore.Txn) (int64, error) {
+		if held == nil && txn != nil && len(txn.Writes) > 0 {
+			if held = txn; breaks {
+				return 0, errors.New("the connection has broken")
+			}
+		}
+		return 0, nil
+	})
+	_, err := c.Create(s.Context(), "/p/n", nil)
+	require.Equal(s, breaks, errors.Is(err, coord.ErrUnknownOutcome))
+	if !breaks {
+		succeed(s, s.Client("b"), coord.DeleteOp("/p/n", 0))
+	}
+	require.False(s, succeed(s, c, coord.SyncOp(), coord.ExistsOp("/p/n"))[1].Exists)
+	host.Of(s.Ensemble).Do(func(w *ensemble.World) { w.EditStore(held) })
+	_, applied := s.Node("/p/n")
+	require.False(s, applied)
+}
+
 // starved has a write lose every race to a writer that heeds no claim. It is refused in the end, and takes its claims back.
 func starved(s *simtest.Sim) {
 	require.NoError(s, s.Preload(map[string][]byte{"/hot": nil}))
 	c, losing := s.Client("a"), true
 	onRequest(s, func(w *ensemble.World, _ *kvstore.Txn) (int64, error) {
 		if losing {
-			w.EditStore([]kvstore.Write{{Key: kvtree.NodeKey("/hot"), Value: make([]byte, 9)}})
+			w.EditStore(&kvstore.Txn{Writes: []kvstore.Write{{Key: kvtree.NodeKey("/hot"), Value: make([]byte, 9)}}})
 		}
 		return 0, nil
 	})

@@ -44,6 +44,7 @@ func lifetime(s *simtest.Sim) {
 		}
 		closeAndCheck(ctx, s, c, ending)
 		require.Regexp(s, `(?s)^[^\n]*level=INFO msg=connected client=a session=0x.*level=INFO msg=closed [^\n]*\n$`, log.String())
+		require.NotContains(s, log.String(), "lost writes")
 		require.Equal(s, c.Stats().Expiries, strings.Count(log.String(), "level=WARN msg=expired"))
 		require.GreaterOrEqual(s, strings.Count(log.String(), "level=WARN msg=disconnected"), c.Stats().Reconnects)
 	})

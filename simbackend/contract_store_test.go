@@ -25,8 +25,9 @@ var storeScenarios = []exactScenario{
 	{name: "operator", play: operatorsEdits, runs: 60, only: "store"},
 	{name: "limits", play: storeLimits, runs: 12, only: "store"},
 	{name: "full", play: fullStore, runs: 30, only: "store"},
-	{name: "signs", play: signsOfLife, runs: 40, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithSessionTimeoutLimits(time.Second, time.Minute))}},
+	{name: "signs", play: signsOfLife, runs: 60, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithSessionTimeoutLimits(time.Second, time.Minute))}},
 	{name: "refusals", play: storeRefusals, runs: 1000, only: "store", opts: []simtest.Option{simtest.WithExhaustive(0, 0), simtest.WithStepLimit(20_000)}},
+	{name: "held writes", play: heldWrites, runs: 12, only: "store"},
 	{name: "starved", play: starved, runs: 6, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(20 * time.Millisecond))}},
 	{name: "outages", play: writesInOutages, runs: 150, opts: []simtest.Option{
 		simtest.WithOutages(), simtest.WithFaults(fault.KindThrottle, fault.KindLoseReply, fault.KindRevokeLeases, fault.KindLag),
@@ -35,7 +36,7 @@ var storeScenarios = []exactScenario{
 
 // edit changes a store's keys behind its clients' backs.
 func edit(s *simtest.Sim, writes ...kvstore.Write) {
-	host.Of(s.Ensemble).Do(func(w *ensemble.World) { w.EditStore(writes) })
+	host.Of(s.Ensemble).Do(func(w *ensemble.World) { w.EditStore(&kvstore.Txn{Writes: writes}) })
 }
 
 // operatorsEdits has an operator, a later release or a stranger change the keys under a live client.
@@ -55,7 +56,14 @@ func operatorsEdits(s *simtest.Sim) {
 		}
 		return r.Err
 	}
-	switch s.Choose(5) {
+	switch s.Choose(6) {
+	case 5:
+		time.Sleep(time.Second)
+		edit(s, kvtree.Forget(session.ID()).Writes...)
+		time.Sleep(time.Second / 4)
+		require.ErrorIs(s, session.Err(), coord.ErrSessionExpired)
+		edit(s, kvstore.Write{Key: "a", End: "z", Delete: true}) // Nobody would remove its node.
+		s.Client("b")
 	case 0:
 		edit(s, kvtree.MetaWrite(true, 0))
 		require.ErrorIs(s, outcome(request), coord.ErrNoAuth)
@@ -128,6 +136,8 @@ func storeLimits(s *simtest.Sim) {
 			_, err := s.Connect(ctx, opts...)
 			require.ErrorIs(s, err, errors.ErrUnsupported)
 		}
+		acls := succeed(s, c, coord.GetACLOp("/"), coord.ExistsOp("/"))
+		require.Equal(s, [][]coord.ACL{{coord.WorldACL(coord.PermAll)}, nil}, [][]coord.ACL{acls[0].ACL, acls[1].ACL})
 		s.Client("one user", coord.WithDigestAuth("a", "b"))
 		watch := succeed(s, c, coord.GetOp("/").Watched(), coord.SetOp("/", nil, coord.AnyVersion))[0].Watch
 		require.Equal(s, coord.Event{Type: coord.EventDataChanged, Path: "/"}, <-watch)
@@ -163,7 +173,18 @@ func signsOfLife(s *simtest.Sim) {
 	before := revision()
 	time.Sleep(12 * time.Second)
 	require.Equal(s, before+1, revision(), "idle sessions write")
-	switch s.Choose(5) {
+	switch s.Choose(7) {
+	case 5: // The other sees the sign lapse, and does not see it come back.
+		inject(s, fault.Partition("a").For(time.Second), fault.RevokeLeases("a"))
+		time.Sleep(time.Second / 2)
+		inject(s, fault.LagWatches(s.ServerOf("b")))
+		time.Sleep(15 * time.Second)
+		require.Len(s, s.Nodes(), 1)
+	case 6: // It can read, but not show its sign again.
+		watchLeases(s)(s.Context(), c)
+		inject(s, fault.ExceedQuota("a"), fault.RevokeLeases("a"))
+		time.Sleep(15 * time.Second)
+		s.Heal()
 	case 3:
 		inject(s, fault.RevokeLeases("a"))
 		time.Sleep(time.Millisecond)

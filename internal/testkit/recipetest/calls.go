@@ -169,7 +169,7 @@ var lockCalls = []call{
 		}
 	}},
 	{"DoubleBarrier.Enter", func(tr *trial) func(context.Context) error {
-		other, cancel := context.WithTimeout(tr.ctx, 8*time.Second)
+		other, cancel := context.WithTimeout(tr.ctx, 12*time.Second)
 		passed := false
 		tr.effect = func() bool { return passed }
 		tr.others.Go(func() {
@@ -274,11 +274,12 @@ var dataCalls = []call{
 		return func(ctx context.Context) error { return recipes.SetAll(ctx, tr.c, tr.target(), []byte("set")) }
 	}},
 	{"DeleteAll", func(tr *trial) func(context.Context) error {
+		tr.writes = true
 		tr.must(tr.Preload(map[string][]byte{tr.path + "/a/b": nil, tr.path + "/c": nil}))
 		return func(ctx context.Context) error {
+			began := time.Now()
 			err := recipes.DeleteAll(ctx, tr.c, tr.target())
-			_, stays := tr.Node(tr.path)
-			return gives(stays, false, err)
+			return gives([]bool{tr.exists(tr.path), time.Since(began) > time.Millisecond && !tr.struck.Load()}, []bool{false, false}, err)
 		}
 	}},
 }

@@ -67,6 +67,7 @@ var memberCalls = []call{
 		}
 	}},
 	{"Membership.Update", func(tr *trial) func(context.Context) error {
+		tr.writes = true
 		m := got(tr.join(tr.ctx, tr.c, tr.path, "a"))(tr)
 		settleBriefly()
 		return func(ctx context.Context) error {

@@ -145,6 +145,18 @@ var queueCalls = []call{
 		}
 		return func(ctx context.Context) error { return claim.AckWith(ctx, coord.CreateOp(tr.path+"2", nil)) }
 	}},
+	{"Claim.Ack", func(tr *trial) func(context.Context) error {
+		tr.must(tr.queue().Put(tr.ctx, nil, 0))
+		claim := got(recipes.NewQueue(tr.c, tr.path).Take(tr.ctx))(tr)
+		tr.outlasts, tr.effect = true, func() bool { return tr.counts() == [4]int{} }
+		return func(ctx context.Context) error {
+			err := claim.Ack(ctx)
+			if except(err, coord.ErrClosed, coord.ErrSessionExpired) == nil && except(err, recipes.ErrLeaseLost, coord.ErrUnknownOutcome) != nil {
+				return fmt.Errorf("the error %q does not say what has become of the item", err.Error())
+			}
+			return err
+		}
+	}},
 	{"Claim.Release", func(tr *trial) func(context.Context) error {
 		tr.must(tr.queue().Put(tr.ctx, nil, 0))
 		claim := got(recipes.NewQueue(tr.c, tr.path).Take(tr.ctx))(tr)

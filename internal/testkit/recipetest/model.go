@@ -28,7 +28,7 @@ var models = []struct {
 	{"Registry", registryModel, 60, 7}, {"Shards", shardsModel, 30, 3}, {"Data", dataModel, 60, 7},
 	{"Calendar", calendarModel, 60, 2}, {"Outage", outageModel, 12, 2}, {"Foreign", foreignModel, 40, 4}, {"Peers", peersModel, 60, 6},
 	{"Ledger", ledgerModel, 60, 6}, {"Losses", lossesModel, 40, 8}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 6, 2},
-	{"Costs", costsModel, 12, 0}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
+	{"Races", racesModel, 60, 12}, {"Stopping", stoppingModel, 40, 8}, {"Costs", costsModel, 12, 0}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
 }
 
 // ExploreModels searches each model, on ZooKeeper and on a store.

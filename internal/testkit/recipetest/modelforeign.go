@@ -73,6 +73,14 @@ func foreignInstances(ctx context.Context, m *modelRun) {
 	}
 	stop()
 
+	m.must(m.Preload(map[string][]byte{path + "/two/a": []byte(`{"id":"a"}`), path + "/two/b": []byte(`{"id":"b"}`)}))
+	for first, tries := map[string]bool{}, 0; len(first) < 2; tries++ {
+		require.Less(m, tries, 40, "new pickers all begin with the same instance")
+		p := got(d.Picker(ctx, "two"))(m)
+		first[got(p.Pick())(m).ID] = true
+		p.Close()
+	}
+
 	since := time.UnixMilli(5000)
 	r := got(d.Register(ctx, recipes.Instance{Service: "own", Registered: since}))(m)
 	m.must(same("the time", got(d.Instances(ctx, "own"))(m)[0].Registered, since), r.Update(ctx, recipes.Instance{Registered: epoch}))
@@ -119,6 +127,7 @@ func badArguments(ctx context.Context, m *modelRun) {
 		recipes.NewPartitioner(c, "/p").WithBackoff(2, 1).Run(ctx, "a", nil), recipes.NewPartitioner(c, "/p").SetShards(ctx, []string{"a\x00"}),
 		errOf(recipes.NewCounter(c, "/n").WithGuard(coord.DeleteOp("/x", 0)).Next(ctx)), errOf(jobsAt(c).WithGuard(coord.DeleteOp("/x", 0)).Len(ctx)),
 	)
+	m.refused(recipes.DeleteAll(ctx, m.Client("inner", coord.WithNamespace("/inner")), "/"))
 	m.must(plain.Release(ctx), other.Release(ctx), recipes.NoRetry(nil), jobsAt(c).WithTimeout(0).Put(ctx, nil, 0))
 	require.ErrorIs(m, errOf(jobsAt(c).WithGuard(coord.CheckOp("/gone", coord.AnyVersion)).TryTake(ctx)), recipes.ErrLeaseLost)
 	require.Contains(m, recipes.RetryAfter(nil, time.Second).Error(), "1s")

@@ -140,16 +140,28 @@ func hiddenHolder(ctx context.Context, m *modelRun) {
 	m.must(held.Context().Err(), held.Release(ctx), got(waiter.result())(m).Release(ctx))
 }
 
-// undeletableWaiter says so if it must leave its node behind.
+// undeletableWaiter has a waiter, a holder, a Run and a downgrade say so if they must leave a node behind.
 func undeletableWaiter(ctx context.Context, m *modelRun) {
+	closeOff := func(ctx context.Context, path string) {
+		m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ coord.PermDelete)}, coord.AnyVersion))
+	}
 	held := got(mutexAt(m.clients[0], lockPath)(ctx))(m)
 	waiting, cancel := context.WithCancel(ctx)
 	waiter := begin(waiting, mutexAt(m.clients[1], lockPath))
-	m.apply(ctx, coord.SetACLOp(lockPath, []coord.ACL{coord.WorldACL(coord.PermAll &^ coord.PermDelete)}, coord.AnyVersion))
+	closeOff(ctx, lockPath)
 	m.Heal() // It waits only briefly for the refusal.
 	cancel()
 	require.ErrorIs(m, errOf(waiter.result()), coord.ErrNoAuth)
 	require.ErrorIs(m, held.Release(ctx), coord.ErrNoAuth)
+	require.ErrorIs(m, recipes.NewMutex(m.clients[0], lockPath+"/run").Run(ctx, func(ctx context.Context, _ *recipes.Lease) error {
+		closeOff(ctx, lockPath+"/run")
+		return nil
+	}), coord.ErrNoAuth)
+	rw := recipes.NewRWMutex(m.clients[0], lockPath+"/rw")
+	write := got(rw.Lock(ctx))(m)
+	closeOff(ctx, lockPath+"/rw")
+	require.ErrorIs(m, errOf(rw.Downgrade(ctx, write)), coord.ErrNoAuth)
+	m.apply(ctx, coord.SetACLOp(lockPath+"/run", readable, coord.AnyVersion), coord.SetACLOp(lockPath+"/rw", readable, coord.AnyVersion))
 	m.apply(ctx, coord.SetACLOp(lockPath, readable, coord.AnyVersion))
 	m.must(recipes.DeleteAll(ctx, m.clients[0], lockPath))
 }

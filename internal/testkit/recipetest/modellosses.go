@@ -50,7 +50,9 @@ func lossesModel(ctx context.Context, m *modelRun) {
 	require.ErrorIs(m, errOf(recipes.NewQueue(traced, "/idle").Take(waiting)), context.DeadlineExceeded)
 	require.ErrorIs(m, errOf(recipes.NewGroup(c, "/missing").Next(waiting)), context.DeadlineExceeded)
 	m.refused(recipes.NewQueue(traced, "no slash").Put(ctx, nil, 0))
-	m.must(same("the unexpected errors, and the queues used", []any{unexpected.Load(), used}, []any{2, []string{"/idle"}}))
+	require.ErrorIs(m, c.Sync(waiting), context.DeadlineExceeded)
+	m.must(recipes.NewQueue(traced, "/put").Put(ctx, nil, 0), recipes.NewQueue(traced, "/with").PutWith(ctx, nil, 0))
+	m.must(same("the unexpected errors, and the queues used", []any{unexpected.Load(), used}, []any{3, []string{"/idle", "/put", "/with"}}))
 	time.Sleep(beats / 2)
 	m.must(latch.Beat(lease))
 

@@ -99,20 +99,22 @@ type trial struct {
 	admin, c, bare coord.Coordinator
 	path           string
 	// badPath, unless it is empty, is what target returns.
-	badPath  string
-	targeted bool
-	cancel   func()
-	armed    atomic.Bool
-	obstacle obstacle
-	struck   atomic.Bool
-	others   sync.WaitGroup
-	cleanUps []func()
+	badPath       string
+	targeted      bool
+	cancel        func()
+	armed         atomic.Bool
+	obstacle      obstacle
+	struck, wrote atomic.Bool
+	others        sync.WaitGroup
+	cleanUps      []func()
 
 	// effect, if prepare sets it, reports whether the call has had its effect.
 	effect func() bool
 	// These are set by prepare too. A call that outlasts is not stopped by a full database,
 	// and one that writes bare may fail after a lost message.
 	outlasts, writesBare bool
+	// writes says that it may end in doubt although it has no effect to check.
+	writes bool
 }
 
 // target returns the path for the recipe that is called.
@@ -170,7 +172,17 @@ func (each call) scenario(s *simtest.Sim) {
 
 // intercept has the search choose the request that the obstacle strikes.
 func (tr *trial) intercept(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-	o, at := tr.obstacle, 0
+	// Taking an id is a step of the search, so goroutines that come together choose one by one.
+	if session, err := tr.admin.Session(ctx); err == nil {
+		_, _ = session.NewID(ctx) // If ctx has ended, the request says so.
+	}
+	o, at, send := tr.obstacle, 0, next
+	next = func(ctx context.Context, ops ...coord.Op) []coord.Result {
+		if tr.armed.Load() && slices.ContainsFunc(ops, func(op coord.Op) bool { return op.Kind.IsWrite() }) {
+			tr.wrote.Store(true)
+		}
+		return send(ctx, ops...)
+	}
 	if !tr.armed.Load() || o.strike == nil || (tr.struck.Load() && !o.lasts) {
 		return next(ctx, ops...)
 	}
@@ -198,7 +210,7 @@ func (tr *trial) intercept(ctx context.Context, ops []coord.Op, next coord.Handl
 
 // try makes the call, and checks what it returns and what it leaves.
 func (tr *trial) try(run func(context.Context) error) {
-	const limit = 5 * time.Second
+	const limit = 9 * time.Second // Long enough that what the call leaves still shows.
 	o := tr.obstacle
 	ctx, cancel := context.WithTimeout(tr.ctx, limit+59)
 	defer cancel()
@@ -220,7 +232,7 @@ func (tr *trial) try(run func(context.Context) error) {
 	for _, f := range slices.Backward(tr.cleanUps) {
 		f()
 	}
-	time.Sleep(2 * time.Second) // Spare tickets and watches linger for a moment.
+	time.Sleep(2 * time.Second)                  // Spare tickets and watches linger for a moment.
 	if !slices.Contains(o.excuses, errRefused) { // That may have kept it from cleaning up.
 		require.Empty(tr, tr.owned(), "the nodes that are left %s", what)
 	}
@@ -237,6 +249,9 @@ func (tr *trial) mayHideErrors() bool {
 // judge fails unless the obstacle excuses the call's error.
 func (tr *trial) judge(o obstacle, err error, what string) {
 	excuses := o.excuses
+	if refused := slices.Contains(excuses, errRefused); (tr.effect == nil && !tr.writes) || (refused && !tr.wrote.Load()) {
+		require.NotErrorIs(tr, err, coord.ErrUnknownOutcome, what)
+	}
 	switch {
 	case tr.badPath != "" && tr.targeted:
 		require.ErrorIs(tr, err, coord.ErrInvalid, what)

@@ -95,8 +95,8 @@ func (w *World) expireOnStore(sessions []storeSession) {
 	w.replicate()
 }
 
-// EditStore writes keys as an operator's own tools would, whatever that does to the tree.
-func (w *World) EditStore(writes []kvstore.Write) {
-	w.runOnStore(&kvstore.Txn{Writes: writes})
+// EditStore runs a transaction as an operator's own tools would, whatever that does to the tree.
+func (w *World) EditStore(txn *kvstore.Txn) {
+	w.runOnStore(txn)
 	w.replicate()
 }

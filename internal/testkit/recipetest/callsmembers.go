@@ -9,9 +9,9 @@ import (
 	"github.com/paddock/paddock/recipes"
 )
 
-// join has a client join a group until the trial is over.
-func (tr *trial) join(ctx context.Context, c coord.Coordinator, path, id string) (*recipes.Membership, error) {
-	m, err := recipes.NewGroup(c, path).Join(ctx, id, []byte("old"))
+// join has a client be the member a of a group until the trial is over.
+func (tr *trial) join(ctx context.Context, c coord.Coordinator, path string) (*recipes.Membership, error) {
+	m, err := recipes.NewGroup(c, path).Join(ctx, "a", []byte("old"))
 	if err == nil {
 		tr.afterwards(func() { _ = m.Leave(tr.ctx) }) // The obstacle may have ended it.
 	}
@@ -47,7 +47,7 @@ func ownerIDs(shards []recipes.Shard) any {
 // picks returns a call that picks a group's one member.
 func picks(name string, method func(*recipes.Group, context.Context) (recipes.Member, error)) call {
 	return call{name, func(tr *trial) func(context.Context) error {
-		tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path, "a")))
+		tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path)))
 		return func(ctx context.Context) error {
 			member, err := method(recipes.NewGroup(tr.c, tr.target()), ctx)
 			return gives(member.ID, "a", err)
@@ -59,16 +59,16 @@ var errDone = errors.New("the work is done")
 
 var memberCalls = []call{
 	{"Group.Join", func(tr *trial) func(context.Context) error {
-		first := got(tr.join(tr.ctx, tr.admin, tr.path, "a"))(tr)
+		first := got(tr.join(tr.ctx, tr.admin, tr.path))(tr)
 		tr.later(func() { tr.must(first.Leave(tr.ctx)) })
 		return func(ctx context.Context) error {
-			_, err := tr.join(ctx, tr.c, tr.target(), "a")
+			_, err := tr.join(ctx, tr.c, tr.target())
 			return gives(first.Context().Err() != nil, true, err)
 		}
 	}},
 	{"Membership.Update", func(tr *trial) func(context.Context) error {
 		tr.writes = true
-		m := got(tr.join(tr.ctx, tr.c, tr.path, "a"))(tr)
+		m := got(tr.join(tr.ctx, tr.c, tr.path))(tr)
 		settleBriefly()
 		return func(ctx context.Context) error {
 			err := m.Update(ctx, []byte("new"))
@@ -82,7 +82,7 @@ var memberCalls = []call{
 		}
 	}},
 	{"Membership.Leave", func(tr *trial) func(context.Context) error {
-		m := got(tr.join(tr.ctx, tr.c, tr.path, "a"))(tr)
+		m := got(tr.join(tr.ctx, tr.c, tr.path))(tr)
 		settleBriefly()
 		return func(ctx context.Context) error {
 			err := m.Leave(ctx)
@@ -92,7 +92,7 @@ var memberCalls = []call{
 	picks("Group.Next", (*recipes.Group).Next),
 	picks("Group.Random", (*recipes.Group).Random),
 	{"Group.Members", func(tr *trial) func(context.Context) error {
-		tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path, "a")))
+		tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path)))
 		return func(ctx context.Context) error {
 			members, err := recipes.NewGroup(tr.c, tr.target()).Members(ctx)
 			return gives(len(members), 1, err)
@@ -100,7 +100,7 @@ var memberCalls = []call{
 	}},
 	{"Group.Observe", func(tr *trial) func(context.Context) error {
 		tr.outlasts = true
-		tr.later(func() { tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path, "a"))) })
+		tr.later(func() { tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path))) })
 		return func(ctx context.Context) error {
 			return sees(recipes.NewGroup(tr.c, tr.target()).Observe(ctx), count, 1)
 		}

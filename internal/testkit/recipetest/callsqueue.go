@@ -116,7 +116,7 @@ var queueCalls = []call{
 		tr.must(q.Put(tr.ctx, []byte("spent"), 0), q.Put(tr.ctx, []byte("item"), 1))
 		tr.must(got(q.Take(tr.ctx))(tr).Release(tr.ctx))
 	}),
-	takes("Queue.TryTake among many that are delayed", func(q *recipes.Queue, ctx context.Context) (*recipes.Claim, error) { //nolint:revive // It stands for a method.
+	takes("Queue.TryTake among many that are delayed", func(q *recipes.Queue, ctx context.Context) (*recipes.Claim, error) {
 		if _, err := q.TryTake(ctx); !errors.Is(err, recipes.ErrEmpty) {
 			return nil, cmp.Or(err, errors.New("it has got an item early"))
 		}

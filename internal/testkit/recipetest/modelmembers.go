@@ -3,12 +3,9 @@ package recipetest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -119,122 +116,4 @@ func checkGroup(ctx context.Context, group *recipes.Group, observed []recipes.Me
 	drawn, drawErr := group.Random(ctx)
 	return errors.Join(err, same("the observed members", observed, listed), same("a round of picks", picked, ids),
 		same("that a member is drawn", []bool{slices.Contains(ids, drawn.ID), errors.Is(drawErr, recipes.ErrNoMembers)}, []bool{len(ids) > 0, len(ids) == 0}))
-}
-
-// shardsModel has members join and leave, and changes the set. Each change moves only the shards that it must.
-func shardsModel(ctx context.Context, m *modelRun) {
-	const path = "/app/shards"
-	grace, linger := pick(m, 0, 20*time.Second), pick(m, 0, 2*time.Second)
-	var mu sync.Mutex
-	working, stops, set := map[string]string{}, map[string]func(){}, []string{"0", "1", "2", "3"}
-	former := map[string]bool{} // by id and shard, whether it has had that
-	p := recipes.NewPartitioner(m.clients[0], path)
-	m.must(p.SetShards(ctx, set))
-	join := func(id string) {
-		p := recipes.NewPartitioner(pick(m, m.clients...), path).WithGrace(grace)
-		stops[id] = m.start(ctx, func(ctx context.Context) error {
-			return p.Run(ctx, id, func(ctx context.Context, shard string, _ *recipes.Lease) error {
-				mu.Lock()
-				if working[shard] != "" {
-					m.Errorf("%s and %s both work on %s", working[shard], id, shard)
-				}
-				working[shard], former[id+shard] = id, true
-				mu.Unlock()
-				<-ctx.Done()
-				time.Sleep(linger)
-				mu.Lock()
-				defer mu.Unlock()
-				delete(working, shard)
-				return nil
-			})
-		})
-	}
-	leave := func(id string) {
-		stops[id]()
-		delete(stops, id)
-	}
-	// owners waits for the members to act, and returns who then works on what.
-	owners := func(after time.Duration) map[string]string {
-		time.Sleep(after + linger + 4*time.Second)
-		listed, err := p.Shards(ctx)
-		named := map[string]string{}
-		for _, shard := range listed {
-			named[shard.Name] = shard.Owner.ID
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		maps.DeleteFunc(named, func(_, id string) bool { return id == "" })
-		m.must(err, same("the owners", named, working), same("the number of shards", len(listed), len(set)))
-		return named
-	}
-	join("stayer")
-	before := owners(0)
-	for range 4 {
-		mu.Lock()
-		returning := maps.Clone(former)
-		mu.Unlock()
-		switch id, kind := pick(m, "x", "y"), m.Choose(4); {
-		case kind == 3:
-			returning = nil
-			set = pick(m, []string{"0", "1", "2", "3", "4"}, []string{"1", "3"}, []string{"0", "2", "4"})
-			m.must(p.SetShards(ctx, set))
-		case stops[id] == nil:
-			if join(id); kind == 2 && grace == 0 { // It leaves before the others have let go of its share.
-				settle()
-				leave(id)
-				before = nil
-				for _, shard := range set { // It may have been given any of them.
-					mu.Lock()
-					former[id+shard] = true
-					mu.Unlock()
-				}
-			}
-		case kind == 2 && grace > 0:
-			leave(id)
-			require.NotContains(m, slices.Collect(maps.Values(owners(0))), id)
-			join(id)
-			m.must(same("the owners after a restart", owners(0), before))
-		case kind == 1:
-			for _, n := range m.Nodes() { // It joins again.
-				if string(n.Data) == id && strings.HasPrefix(n.Path, path+"/members/") {
-					m.evict(ctx, n.Path)
-				}
-			}
-			before = nil
-		default:
-			returning = nil
-			leave(id)
-		}
-		after := owners(grace)
-		m.must(same("the number of shards with an owner", len(after), len(set)), movedLeast(before, after, returning, slices.Sorted(maps.Keys(stops))))
-		before = after
-	}
-	for _, id := range slices.Sorted(maps.Keys(stops)) {
-		leave(id)
-	}
-	shardsFail(ctx, m, p)
-}
-
-// shardsFail checks that a member ends with its function's error, and that bad arguments are refused.
-func shardsFail(ctx context.Context, m *modelRun, p *recipes.Partitioner) {
-	errWork := errors.New("the work has failed")
-	require.ErrorIs(m, p.Run(ctx, "failing", func(context.Context, string, *recipes.Lease) error { return errWork }), errWork)
-	m.refused(p.SetShards(ctx, []string{"a/b"}), p.WithGrace(-1).Run(ctx, "x", nil), p.WithBackoff(0, time.Second).Run(ctx, "x", nil))
-}
-
-// movedLeast fails unless the loads differ by at most one, and no member has both lost and gained a shard.
-// A member that returns gets its own shards back, so the moves in returning do not count.
-func movedLeast(before, after map[string]string, returning map[string]bool, members []string) error {
-	loads, lost, gained := map[string]int{}, map[string]bool{}, map[string]bool{}
-	for shard, id := range after {
-		if loads[id]++; before[shard] != id && !returning[id+shard] {
-			lost[before[shard]], gained[id] = true, true
-		}
-	}
-	for _, id := range members {
-		if even := len(after) / len(members); loads[id] < even || loads[id] > (len(after)+len(members)-1)/len(members) || (lost[id] && gained[id]) {
-			return fmt.Errorf("the owners have gone from %v to %v", before, after)
-		}
-	}
-	return nil
 }

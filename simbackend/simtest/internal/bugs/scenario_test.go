@@ -52,8 +52,8 @@ var scenarioMutations = []struct {
 		"recipes", "TestExplore/MultiMutex",
 	},
 	{
-		mutation{"Downgrade has no guard", "recipes/internal/znode/own.go", "_, err := n.Session.Multi(ctx, other.Guard(), create)",
-			"ops := []coord.Op{other.Guard(), create}; if IS { ops = ops[1:] }; _, err := n.Session.Multi(ctx, ops...)"},
+		mutation{"Downgrade has no guard", "recipes/internal/lock/downgrade.go", "if err = node.CreateBeside(ctx, writer, []byte(l.ID), writer.Guard());",
+			"guards := []coord.Op{writer.Guard()}; if IS { guards = nil }; if err = node.CreateBeside(ctx, writer, []byte(l.ID), guards...);"},
 		"recipes", "TestExplore/Downgrade",
 	},
 	{

@@ -151,6 +151,31 @@ func TestWaitersKeepTheirPlacesBehindAnyKindOfHolder(t *testing.T) {
 	})
 }
 
+func TestObserverOfAMutexFollowsAWaiterThatHasExchangedItsNode(t *testing.T) {
+	onSim(t, func(t *testing.T, w *world) {
+		held := start(w, listing(w.admin, "/l")).must()
+		slow := coord.Intercept(w.client("slow"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+			if ops[0].Kind == coord.OpMulti {
+				time.Sleep(time.Second) // The observer lists meanwhile.
+			}
+			return next(ctx, ops...)
+		})
+		second := start(w, recipes.NewMutex(slow, "/l", recipes.WithID("second")).Lock)
+		time.Sleep(100 * time.Millisecond)
+		third := start(w, listing(w.admin, "/l"))
+		time.Sleep(100 * time.Millisecond)
+		time.AfterFunc(2*time.Second, func() { w.release(held) })
+		for holder, err := range recipes.NewElection(w.admin, "/l", "").Observe(w.ctx) {
+			if require.NoError(t, err); holder.Path != held.Guard().Path {
+				require.Equal(t, "second", holder.ID)
+				break
+			}
+		}
+		w.release(second.must())
+		w.release(third.must())
+	})
+}
+
 func TestReleaseTakesOneRoundTripThoughItsNodeIsWatched(t *testing.T) {
 	onSimAndStore(t, func(t *testing.T, w *world) {
 		lease := start(w, mutex(w.admin, "/l")).must()

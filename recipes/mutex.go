@@ -27,7 +27,8 @@ func newLock(c coord.Coordinator, recipe, path string, m layout.Marker, opts []L
 
 // A Mutex is a lock that is granted first come, first served. Each call to Lock
 // is its own contender, so it excludes goroutines as well as processes, and it
-// is not reentrant. A call has its place once the servers have answered it.
+// is not reentrant. Calls that arrive within a few round trips of each other may be
+// served in either order.
 //
 // It can share a path with Curator's InterProcessMutex, go-zookeeper's Lock,
 // and kazoo's Lock given extra_lock_patterns=["-lock-"].

@@ -92,8 +92,8 @@ func (l *Lock) waitAsOrdinary(ctx context.Context, fixed, ordinary *znode.Own, a
 	nearest := slices.MaxFunc(slices.DeleteFunc(ahead, layout.Contender.IsFixed), bySequence)
 	stillAhead := coord.CheckOp(znode.Join(l.Dir, nearest.Name), coord.AnyVersion)
 	err := ordinary.CreateBeside(ctx, fixed, []byte(l.ID), stillAhead, coord.DeleteOp(fixed.Path(), coord.AnyVersion))
-	if errors.Is(err, coord.ErrNoAuth) && !coord.IsTemporary(err) {
-		return 0, errStartOver // An access list hides that node.
+	if errors.Is(err, coord.ErrNoAuth) && !coord.IsTemporary(err) || errors.Is(err, coord.ErrQuotaExceeded) {
+		return 0, errStartOver // An access list hides that node, or a quota has no room for a second.
 	} else if err != nil {
 		return 0, err
 	}

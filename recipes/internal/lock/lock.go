@@ -23,7 +23,7 @@
 //  1. It creates a fixed node and lists, and takes that Pzxid as its token. The node may
 //     stay only if it is the last that was created, and all that are ahead are fixed.
 //     Behind an ordinary node it exchanges its own for an ordinary one with the same number,
-//     and so keeps its place. If it is not the last, it deletes the node and starts over.
+//     which keeps its place. If it can do neither, it deletes the node and starts over.
 //  2. It watches the second nearest node ahead. When that goes it lists again, and in
 //     the same round trip watches its own node and then the nearest.
 //  3. If the nearest was the only one ahead, its deletion grants, unless an event for the

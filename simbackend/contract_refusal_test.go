@@ -124,7 +124,8 @@ func heldWrites(s *simtest.Sim) {
 	require.False(s, applied)
 }
 
-// starved has a write lose every race to a writer that heeds no claim. It is refused in the end, and takes its claims back.
+// starved has a write lose every race to a writer that heeds no claim. It is refused in the end, or its client
+// dies. Either way its claims go.
 func starved(s *simtest.Sim) {
 	require.NoError(s, s.Preload(map[string][]byte{"/hot": nil}))
 	c, losing := s.Client("a"), true
@@ -135,11 +136,18 @@ func starved(s *simtest.Sim) {
 		return 0, nil
 	})
 	hot, began := coord.SetOp("/hot", nil, coord.AnyVersion), time.Now()
-	require.ErrorIs(s, c.Batch(s.Context(), oneOf(s, hot, coord.MultiOp(append(creates(22), hot)...)))[0].Err, coord.ErrThrottled)
-	require.InDelta(s, 10.5, time.Since(began).Seconds(), 0.5)
+	want, dies := coord.ErrThrottled, s.Choose(2) == 1
+	if dies {
+		want = coord.ErrClosed
+		time.AfterFunc(10*time.Second, func() { inject(s, fault.CrashClient("a")) })
+	}
+	require.ErrorIs(s, c.Batch(s.Context(), oneOf(s, hot, coord.MultiOp(append(creates(22), hot)...)))[0].Err, want)
+	require.InDelta(s, 10.5, time.Since(began).Seconds(), 0.51)
 	losing = false
 	other := s.Client("b")
-	succeed(s, other, coord.GetOp("/hot"))
+	if succeed(s, other, coord.GetOp("/hot")); dies { // The first write waits out its claims, and clears them.
+		succeed(s, other, hot)
+	}
 	began = time.Now()
 	succeed(s, other, hot)
 	require.Less(s, time.Since(began), 200*time.Millisecond)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +29,9 @@ var storeScenarios = []exactScenario{
 	{name: "signs", play: signsOfLife, runs: 60, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithSessionTimeoutLimits(time.Second, time.Minute))}},
 	{name: "refusals", play: storeRefusals, runs: 1000, only: "store", opts: []simtest.Option{simtest.WithExhaustive(0, 0), simtest.WithStepLimit(20_000)}},
 	{name: "held writes", play: heldWrites, runs: 12, only: "store"},
-	{name: "starved", play: starved, runs: 6, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(20 * time.Millisecond))}},
+	{name: "restore is logged", play: restoreIsLogged, runs: 4, only: "store"},
+	{name: "isolated member", play: isolatedMember, runs: 4, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithServers(3), simbackend.WithTick(2*time.Second))}},
+	{name: "starved", play: starved, runs: 10, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(20 * time.Millisecond))}},
 	{name: "outages", play: writesInOutages, runs: 150, opts: []simtest.Option{
 		simtest.WithOutages(), simtest.WithFaults(fault.KindThrottle, fault.KindLoseReply, fault.KindRevokeLeases, fault.KindLag),
 	}},
@@ -173,7 +176,20 @@ func signsOfLife(s *simtest.Sim) {
 	before := revision()
 	time.Sleep(12 * time.Second)
 	require.Equal(s, before+1, revision(), "idle sessions write")
-	switch s.Choose(7) {
+	switch s.Choose(8) {
+	case 7: // It writes without its sign, and then dies.
+		onRequest(s, func(_ *ensemble.World, txn *kvstore.Txn) (int64, error) {
+			if txn == nil {
+				return 0, coord.ErrQuotaExceeded
+			}
+			return 0, nil
+		})
+		inject(s, fault.RevokeLeases("a"))
+		time.Sleep(time.Second)
+		succeed(s, c, coord.SetOp("/e", nil, 0))
+		inject(s, fault.CrashClient("a"))
+		time.Sleep(18 * time.Second)
+		require.Empty(s, s.Nodes())
 	case 5: // The other sees the sign lapse, and does not see it come back.
 		inject(s, fault.Partition("a").For(time.Second), fault.RevokeLeases("a"))
 		time.Sleep(time.Second / 2)
@@ -219,6 +235,38 @@ func signsOfLife(s *simtest.Sim) {
 			require.LessOrEqual(s, time.Since(began), 10*time.Second)
 		}
 	}
+}
+
+// restoreIsLogged has a store lose many writes. A client that had seen them says that tokens will repeat.
+func restoreIsLogged(s *simtest.Sim) {
+	var log strings.Builder
+	c := s.Client("a", coord.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	time.Sleep(2 * time.Second)
+	for range 20 {
+		succeed(s, c, coord.SetOp("/", nil, coord.AnyVersion))
+	}
+	inject(s, fault.Restore(time.Second))
+	time.Sleep(5 * time.Second)
+	require.NoError(s, c.Close())
+	require.Equal(s, 1, strings.Count(log.String(), "level=ERROR msg=\"the ensemble has lost writes"), log.String())
+}
+
+// isolatedMember has a holder read from a member that is cut off. Those answers must not keep it from moving on in time.
+func isolatedMember(s *simtest.Sim) {
+	c := s.Client("a")
+	leader, err := s.Leader(s.Context())
+	require.NoError(s, err)
+	if s.ServerOf("a") == leader { // An election can outlast a lease.
+		inject(s, fault.DropConnection("a"))
+		succeed(s, c, coord.SyncOp())
+	}
+	alive := watchLeases(s)(s.Context(), c)
+	inject(s, fault.Isolate(s.ServerOf("a")))
+	for range 40 {
+		succeed(s, c, coord.ExistsOp("/"))
+		time.Sleep(500 * time.Millisecond)
+	}
+	require.NoError(s, alive.Err())
 }
 
 // writesInOutages has clients write while the database is full, logins fail and signs of life lapse.

@@ -65,6 +65,9 @@ func TestExploreContract(t *testing.T) {
 	t.Run("settling on a store", func(t *testing.T) {
 		simtest.Explore(t, settling, simtest.WithFaults(fault.KindDelay, fault.KindRestartServer, fault.KindLag), simtest.WithRuns(300), simtest.WithStore())
 	})
+	t.Run("throttled holder", func(t *testing.T) {
+		simtest.Explore(t, busyHolder, simtest.WithFaults(fault.KindThrottle, fault.KindIsolate), simtest.WithRuns(200))
+	})
 	t.Run("busy holder", func(t *testing.T) {
 		simtest.Explore(t, busyHolder, simtest.WithFaults(fault.KindPartition, fault.KindIsolate, fault.KindDriftClock), simtest.WithRuns(300))
 	})

@@ -15,7 +15,7 @@ import (
 
 // racesModel has a rival act at the one moment when that matters, which chance would rarely hit.
 func racesModel(ctx context.Context, m *modelRun) {
-	pick[model](m, lateWithdrawal, lateWithdrawal, replacedMember, replacedMember, waiterAtTheGate, spentKey)(ctx, m)
+	pick[model](m, lateWithdrawal, lateWithdrawal, replacedMember, replacedMember, waiterAtTheGate, spentKey, failedGuard)(ctx, m)
 }
 
 // around returns a client that has rival act before or after its first request that matches.
@@ -112,4 +112,17 @@ func spentKey(ctx context.Context, m *modelRun) {
 	id := got(q.DeadLetters(ctx))(m)[0].ID
 	require.ErrorIs(m, q.WithGuard(coord.CheckOp("/gone", coord.AnyVersion)).Discard(ctx, id), recipes.ErrLeaseLost)
 	m.must(q.Discard(ctx, id), q.Discard(ctx, id), same("the dead letters", len(got(q.DeadLetters(ctx))(m)), 0))
+}
+
+// failedGuard has work fail on its guard before its lease has heard of the loss. Run starts over.
+func failedGuard(ctx context.Context, m *modelRun) {
+	m.Heal() // A lost reply would hide the loss from the release.
+	calls := 0
+	err := recipes.NewMutex(m.clients[0], lockPath).Run(ctx, func(_ context.Context, lease *recipes.Lease) error {
+		if calls++; calls == 1 {
+			m.evict(ctx, lease.Guard().Path)
+		}
+		return errOf(m.clients[0].Multi(ctx, lease.Guard()))
+	})
+	m.must(err, same("the calls", calls, 2))
 }

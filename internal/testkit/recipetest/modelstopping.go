@@ -13,7 +13,7 @@ import (
 
 // stoppingModel stops a Run whose functions are slow to return. It waits for them, and nobody else has to.
 func stoppingModel(ctx context.Context, m *modelRun) {
-	pick[model](m, stoppedSchedule, stoppedMember, stoppedJobs, refusedJobs)(ctx, m)
+	pick[model](m, stoppedSchedule, stoppedMember, returningShard, stoppedJobs, refusedJobs)(ctx, m)
 }
 
 // A slowWork counts its calls under way. Each returns a while after its context has ended.
@@ -62,12 +62,33 @@ func stoppedMember(ctx context.Context, m *modelRun) {
 	m.must(same("who works, and whether Run has returned", []any{leaver.active.Load(), stayer.active.Load(), leaving.returned()}, []any{0, 2, true}))
 }
 
+// returningShard has a member lose a shard and its lease, and get it back while the old work has yet to return.
+func returningShard(ctx context.Context, m *modelRun) {
+	var w slowWork
+	p := recipes.NewPartitioner(m.clients[0], shardPath)
+	defer m.start(ctx, func(ctx context.Context) error {
+		return p.Run(ctx, "a", func(ctx context.Context, _ string, _ *recipes.Lease) error { return w.do(ctx, 10*time.Second) })
+	})()
+	setShards := func(shards ...string) {
+		m.must(p.SetShards(ctx, shards))
+		settle()
+		m.must(same("the calls under way", w.active.Load(), 1))
+	}
+	setShards("x")
+	m.evict(ctx, got(p.Shards(ctx))(m)[0].Owner.Path)
+	setShards()
+	setShards("x")
+	time.Sleep(10 * time.Second)
+	setShards("x")
+}
+
 // stoppedJobs interrupts jobs. Their items keep their places, and those deliveries do not count.
 func stoppedJobs(ctx context.Context, m *modelRun) {
 	var w slowWork
 	q, due := jobsAt(m.clients[0]), time.Now().Add(time.Second/2)
 	m.must(q.PutAt(ctx, []byte("first"), 0, due))
 	settle()
+	require.WithinDuration(m, due, got(q.Stats(ctx))(m).Oldest, time.Second)
 	m.must(q.PutAt(ctx, []byte("second"), 0, due)) // It is due, but must not overtake.
 	for range 3 {
 		stop := m.start(ctx, func(ctx context.Context) error {

@@ -91,7 +91,7 @@ func liveThroughRefusals(ctx context.Context, s *simtest.Sim) {
 		_, err = session.Alive(ctx)
 	}
 	require.NoError(s, err)
-	time.Sleep(12 * time.Second)
+	time.Sleep(22 * time.Second) // Three sweeps may be refused.
 	require.Equal(s, []string{"n"}, insist(coord.ChildrenOp("/"))[0].Children)
 	require.Zero(s, c.Stats().Expiries)
 	began := time.Now()

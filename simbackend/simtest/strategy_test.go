@@ -133,6 +133,18 @@ var smallCases = map[string]struct {
 	}},
 }
 
+// Small numbers must not cancel out in a state's hash, or a run is cut short as one that has been seen.
+func TestExhaustiveSearchTellsWorkloadsApart(t *testing.T) {
+	r := simtest.Explore(t, func(s *simtest.Sim) {
+		for range 2 - s.Choose(2) {
+			s.Choose(3)
+		}
+		s.Process("a", func(ctx context.Context, c coord.Coordinator) { _ = c.Sync(ctx) })
+	}, simtest.WithExhaustive(0, 0), simtest.WithFaults())
+	require.True(t, r.Complete)
+	require.Equal(t, 3*3+3, r.Schedules)
+}
+
 func TestReductionLosesNoOutcome(t *testing.T) {
 	for name, c := range smallCases {
 		reducible := true

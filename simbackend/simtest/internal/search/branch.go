@@ -20,7 +20,7 @@ type branchChooser struct {
 	point   int32
 	client  int        // whose message went last
 	ordered *run.Event // the event that was just chosen, whose fault comes next
-	event   run.Digest // the choices that began the present segment
+	event   hash       // the choices that began the present segment
 	causality
 }
 
@@ -58,7 +58,7 @@ func (w *branchChooser) Choose(p *run.Point) int {
 	return value
 }
 
-// note adds a choice to the digest of the present segment. An event has one digest, whether or not
+// note adds a choice to the hash of the present segment. An event has one hash, whether or not
 // there were others to choose from.
 func (w *branchChooser) note(p *run.Point, value int) {
 	w.ordered = nil
@@ -66,7 +66,7 @@ func (w *branchChooser) note(p *run.Point, value int) {
 	case p.Class == run.Order:
 		for i := range p.Events {
 			if run.OrderValue(p.Events, i) == value {
-				w.ordered, w.event = &p.Events[i], run.Digest(run.Identity(p.Events, i)+1)
+				w.ordered, w.event = &p.Events[i], hash(run.Identity(p.Events, i)+1)
 			}
 		}
 		if w.ordered != nil && w.ordered.Traits&run.Faultable == 0 {
@@ -74,13 +74,13 @@ func (w *branchChooser) note(p *run.Point, value int) {
 		}
 		return
 	case e != nil && e.Pipe != nil:
-		if w.event = run.Digest(e.Stream.ID).With(uint64(e.Pipe.Conn.ID())); p.Class == run.Fault {
+		if w.event = hash(e.Stream.ID).with(uint64(e.Pipe.Conn.ID())); p.Class == run.Fault {
 			w.client = e.Client.Index
 		}
 	case e != nil && w.event == 0:
-		w.event = run.Digest(run.Identity([]run.Event{*e}, 0) + 1)
+		w.event = hash(run.Identity([]run.Event{*e}, 0) + 1)
 	}
-	w.event = w.event.With(uint64(value))
+	w.event = w.event.with(uint64(value))
 }
 
 // endSegment ends a segment, and abandons the run if its state has been seen.
@@ -94,13 +94,13 @@ func (w *branchChooser) endSegment(p *run.Point) {
 	}
 	state := w.state
 	if p.Event != nil {
-		state = state.With(uint64(p.Event.Stream.ID))
+		state = state.with(uint64(p.Event.Stream.ID))
 	} else if p.Class == run.Order {
-		state = state.With(uint64(p.Events[w.defaultEvent(p.Events)].Stream.ID))
+		state = state.with(uint64(p.Events[w.defaultEvent(p.Events)].Stream.ID))
 	}
 	for i := range p.Events {
 		if stream := p.Events[i].Stream; stream.Postponed() {
-			state += run.Digest(0).With(uint64(stream.ID) + 1)
+			state += hash(0).with(uint64(stream.ID) + 1)
 		}
 	}
 	r.Abandoned = !w.tree.visit(state, w.at.reorderings)

@@ -33,7 +33,7 @@ type tree struct {
 	truncated atomic.Bool // a step may have had more events than it could offer
 
 	mu      sync.Mutex
-	visited map[run.Digest]int16 // the fewest reorderings with which each state was reached
+	visited map[hash]int16 // the fewest reorderings with which each state was reached
 }
 
 // Exhaustive plays every schedule within the bounds, those with fewer deviations first, and reports
@@ -44,7 +44,7 @@ type tree struct {
 // it reaches a state that an earlier one reached with no more reorderings, since nothing new can
 // follow.
 func (s *Search) Exhaustive(bounds Bounds) (complete bool) {
-	t := &tree{Bounds: bounds, player: s.Player, visited: map[run.Digest]int16{}}
+	t := &tree{Bounds: bounds, player: s.Player, visited: map[hash]int16{}}
 	for _, kind := range s.Kinds {
 		if variants := s.Variants(kind); len(variants) > 0 {
 			t.variants = append(t.variants, variants[0])
@@ -104,7 +104,7 @@ func (s *Search) replayAll(runs []*run.Outcome) bool {
 
 // visit records a state, and reports whether it is new or was reached with fewer reorderings than
 // before.
-func (t *tree) visit(state run.Digest, reorderings int16) bool {
+func (t *tree) visit(state hash, reorderings int16) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if best, ok := t.visited[state]; ok && best <= reorderings {

@@ -35,6 +35,7 @@ var (
 	seed    = flag.Uint64("seed", 1, "decides which mutants are drawn")
 	count   = flag.Int("n", 200, "how many are drawn")
 	only    = flag.String("only", "", "draw from the mutants whose line of output matches this regular expression")
+	within  = flag.String("searches", "", "run only these tests or subtests, with commas between them, as in TestExplore/Mutex")
 	budget  = flag.Duration("budget", time.Hour, "processor time after which a mutant is given up, and counts as a survivor")
 )
 

@@ -9,18 +9,35 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// suites are the tests whose subtests search the client, the tree and the recipes.
-var suites = []struct{ dir, test string }{
+// A suite is a test whose subtests search the client, the tree and the recipes.
+type suite struct{ dir, test string }
+
+var suites = []suite{
 	{"recipes", "TestExplore"},
 	{"recipes", "TestExploreDeployments"},
 	{"simbackend", "TestExploreContract"},
 	{"simbackend", "TestSearchOfPromotionsFindsNoOverlapAndNoFallingToken"},
 	{"simbackend", "TestHistoriesAreLinearizableUnderEveryFault"},
+}
+
+// selected returns the suites, or the parts of them that -searches names.
+func selected() (parts []suite) {
+	if *within == "" {
+		return suites
+	}
+	for name := range strings.SplitSeq(*within, ",") {
+		test, _, _ := strings.Cut(name, "/")
+		if i := slices.IndexFunc(suites, func(s suite) bool { return s.test == test }); i >= 0 {
+			parts = append(parts, suite{suites[i].dir, name})
+		}
+	}
+	return parts
 }
 
 // A search is one subtest, in a binary that has every mutant.
@@ -61,7 +78,7 @@ var ended = regexp.MustCompile(`(?m)^ *--- (?:PASS|FAIL): (\S+)`)
 
 // buildSearches builds the suites with an overlay, and lists their innermost subtests.
 func buildSearches(dir, overlay string) (searches []*search, err error) {
-	for _, suite := range suites {
+	for _, suite := range selected() {
 		whole := search{binary: filepath.Join(dir, filepath.Base(suite.dir)+".test"), dir: suite.dir, name: suite.test}
 		if _, err := goCommand("test", "-c", "-vet=off", "-overlay", overlay, "-o", whole.binary, "./"+suite.dir); err != nil {
 			return nil, err
@@ -77,6 +94,9 @@ func buildSearches(dir, overlay string) (searches []*search, err error) {
 				searches = append(searches, &search{binary: whole.binary, buildID: string(buildID), dir: whole.dir, name: m[1], kills: map[string]int{}})
 			}
 		}
+	}
+	if len(searches) == 0 {
+		return nil, fmt.Errorf("no search is called %q", *within)
 	}
 	return searches, nil
 }

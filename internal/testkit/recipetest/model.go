@@ -3,6 +3,7 @@ package recipetest
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,24 +19,19 @@ import (
 // recipes that it keeps throughout, and its faults only break connections. So no call has an excuse to fail.
 type model func(ctx context.Context, m *modelRun)
 
-var models = []struct {
+// A namedModel is a model and the length of its searches.
+type namedModel struct {
 	name string
 	play model
 	// runs are those on ZooKeeper, and storeRuns is 0 if it needs what a store lacks.
 	runs, storeRuns int
-}{
-	{"Line", lineModel, 120, 15}, {"Queue", queueModel, 80, 10}, {"Retries", retriesModel, 60, 7}, {"Timetable", timetableModel, 40, 5},
-	{"Registry", registryModel, 60, 7}, {"Shards", shardsModel, 30, 3}, {"Data", dataModel, 60, 7},
-	{"Calendar", calendarModel, 60, 2}, {"Outage", outageModel, 12, 2}, {"Foreign", foreignModel, 40, 4}, {"Peers", peersModel, 60, 6},
-	{"Ledger", ledgerModel, 60, 6}, {"Losses", lossesModel, 40, 8}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 6, 2},
-	{"Races", racesModel, 60, 12}, {"Stopping", stoppingModel, 40, 8}, {"Costs", costsModel, 12, 0}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
 }
 
 // ExploreModels searches each model, on ZooKeeper and on a store.
 func ExploreModels(t *testing.T) {
 	faults := simtest.WithFaults(fault.KindLoseReply, fault.KindLoseRequest, fault.KindDropConnection)
 	steps := simtest.WithStepLimit(20_000) // A call that spins then fails soon.
-	for _, each := range models {
+	for _, each := range slices.Concat(lockModels, queueModels, memberModels) {
 		scenario := func(s *simtest.Sim) {
 			timeout := coord.WithSessionTimeout(40 * time.Second)
 			m := &modelRun{s, []coord.Coordinator{s.Client("a", timeout), s.Client("b", timeout)}}

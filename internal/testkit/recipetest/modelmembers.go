@@ -14,6 +14,9 @@ import (
 	"github.com/paddock/paddock/recipes"
 )
 
+// memberModels are those of groups, caches, barriers and shards.
+var memberModels = []namedModel{{"Registry", registryModel, 60, 7}, {"Shards", shardsModel, 30, 3}}
+
 // follow runs an observer, and returns what it has yielded last.
 func follow[T any](ctx context.Context, m *modelRun, observer func(context.Context) iter.Seq2[T, error], onYield ...func()) (last func() T, stop func()) {
 	for _, err := range observer(ctx) { // It yields at once, and must stop when told to.

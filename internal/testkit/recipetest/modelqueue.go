@@ -12,6 +12,13 @@ import (
 	"github.com/paddock/paddock/recipes"
 )
 
+// queueModels are those of queues, schedules and writes that apply once.
+var queueModels = []namedModel{
+	{"Queue", queueModel, 80, 10}, {"Retries", retriesModel, 60, 7}, {"Timetable", timetableModel, 40, 5}, {"Calendar", calendarModel, 60, 2},
+	{"Data", dataModel, 60, 7}, {"Ledger", ledgerModel, 60, 6}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 6, 2},
+	{"Races", racesModel, 60, 12}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
+}
+
 type queuedItem struct {
 	data, key            string
 	priority, deliveries int

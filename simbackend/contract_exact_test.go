@@ -3,7 +3,6 @@ package simbackend_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -40,7 +39,8 @@ var exactScenarios = []exactScenario{
 	{name: "connecting", play: connecting, runs: 20},
 	{name: "fair shares", play: fairShares, runs: 6, opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(time.Millisecond))}},
 	{name: "access", play: access, runs: 20, only: "zk"},
-	{name: "ephemerals", play: mostEphemerals, runs: 12, only: "zk"},
+	{name: "ephemerals", play: mostEphemerals, runs: 30, only: "zk"},
+	{name: "lease left", play: leaseRunsDown, runs: 4},
 }
 
 func oneOf[T any](s *simtest.Sim, from ...T) T { return from[s.Choose(len(from))] }
@@ -267,30 +267,4 @@ func access(s *simtest.Sim) {
 	succeed(s, c, coord.SyncOp())
 	before := oneOf(s, coord.ExistsOp("/n"), coord.ExistsOp("/n").Watched(), coord.MultiOp())
 	require.Equal(s, before.Watch || before.Kind.IsWrite(), errors.Is(c.Batch(ctx, before, coord.CreateOp("/n", nil))[1].Err, coord.ErrNoNode))
-}
-
-// mostEphemerals has a session reach as many ephemeral nodes as its end can list, although messages are lost.
-func mostEphemerals(s *simtest.Sim) {
-	c := s.Client("a", coord.WithMaxRequestSize(1024)) // The limit is 2,048 bytes: 48, and 100 for each of 20 nodes.
-	create := coord.CreateOp("/"+strings.Repeat("n", 85), nil, coord.Ephemeral|coord.Sequential)
-	inject(s, oneOf(s, fault.LoseReply("a"), fault.LoseRequest("a")))
-	require.ErrorIs(s, c.Batch(s.Context(), create)[0].Err, coord.ErrUnknownOutcome)
-	owned := func() (paths []string) {
-		for _, n := range s.Nodes() {
-			if n.Stat.EphemeralOwner != 0 {
-				paths = append(paths, n.Path)
-			}
-		}
-		return paths
-	}
-	for range 2 {
-		var err error
-		for err == nil {
-			err = c.Batch(s.Context(), create)[0].Err
-		}
-		require.ErrorIs(s, err, coord.ErrTooLarge)
-		require.Len(s, owned(), 20)
-		succeed(s, s.Client(fmt.Sprint("other", owned()[0][86:])), coord.DeleteOp(owned()[0], coord.AnyVersion))
-		succeed(s, c, coord.SyncOp(), coord.DeleteOp(owned()[0], coord.AnyVersion), create)
-	}
 }

@@ -144,3 +144,50 @@ func restored(s *simtest.Sim) {
 	_, err = writer.Multi(ctx, coord.SetOp("/n", nil, 0), coord.CreateOp("/e", nil, coord.Ephemeral))
 	require.NoError(s, err)
 }
+
+// leaseRunsDown cuts a holder off. What Stats says is left of its lease is how long that then lasts.
+func leaseRunsDown(s *simtest.Sim) {
+	c := s.Client("a")
+	alive := watchLeases(s)(s.Context(), c)
+	inject(s, fault.Partition("a"))
+	time.Sleep(oneOf(s, 700*time.Millisecond, 1100*time.Millisecond))
+	left, began := c.Stats().LeaseLeft, time.Now()
+	<-alive.Done()
+	require.InDelta(s, left, time.Since(began), float64(time.Millisecond))
+}
+
+// mostEphemerals has a session reach as many ephemeral nodes as its end can list, although messages are lost.
+// Any delete makes room for one more, and the limit holds up nothing else.
+func mostEphemerals(s *simtest.Sim) {
+	c, other := s.Client("a", coord.WithMaxRequestSize(1024)), s.Client("b") // The limit is 2,048 bytes: 48, and 100 for each of 20 nodes.
+	create := coord.CreateOp("/"+strings.Repeat("n", 85), nil, coord.Ephemeral|coord.Sequential)
+	for range 1 + s.Choose(2) {
+		inject(s, oneOf(s, fault.LoseReply("a"), fault.LoseRequest("a")))
+		require.ErrorIs(s, c.Batch(s.Context(), create)[0].Err, coord.ErrUnknownOutcome)
+		succeed(s, c, coord.SyncOp())
+	}
+	owned := func() []simbackend.Node {
+		return slices.DeleteFunc(s.Nodes(), func(n simbackend.Node) bool { return n.Stat.EphemeralOwner == 0 })
+	}
+	deleteOne := func() coord.Op { return coord.DeleteOp(owned()[0].Path, coord.AnyVersion) }
+	for range 2 {
+		var last coord.Result
+		for last.Err == nil {
+			last = c.Batch(s.Context(), create)[0]
+		}
+		require.ErrorIs(s, last.Err, coord.ErrTooLarge)
+		require.Zero(s, last.SessionID, "it was sent")
+		require.Len(s, owned(), 20)
+		results := c.Batch(s.Context(), create, coord.CreateOp("/ordinary", nil, coord.Sequential), create)
+		require.NoError(s, results[1].Err)
+		require.ErrorIs(s, results[2].Err, coord.ErrTooLarge)
+		succeed(s, c, oneOf(s, []coord.Op{deleteOne(), create}, []coord.Op{coord.MultiOp(create, deleteOne())})...)
+		if s.Choose(2) == 1 { // The server forgets the watches by which the client counts.
+			inject(s, fault.DropConnection("a"))
+			succeed(s, c, coord.SyncOp())
+		}
+		succeed(s, other, deleteOne())
+		succeed(s, c, coord.SyncOp())
+		succeed(s, c, create)
+	}
+}

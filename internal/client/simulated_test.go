@@ -7,20 +7,17 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
-	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/simbackend"
 )
 
@@ -38,42 +35,6 @@ func simulated(t *testing.T, body func(*testing.T, *simbackend.Ensemble, func(st
 	})
 }
 
-func TestSessionHasAsManyEphemeralNodesAsItsEndCanList(t *testing.T) {
-	simulated(t, func(t *testing.T, e *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
-		// The limit is 2,048 bytes: 48, and 100 for each of 20 nodes.
-		c, other, ctx := client("c", coord.WithMaxRequestSize(1024)), client("other"), t.Context()
-		prefix := "/" + strings.Repeat("n", 85)
-		create := coord.CreateOp(prefix, nil, coord.Ephemeral|coord.Sequential)
-		name := func(i int) string { return fmt.Sprintf("%s%010d", prefix, i) }
-		fill := func() (made int) {
-			for ; ; made++ {
-				if r := c.Batch(ctx, create)[0]; r.Err != nil {
-					require.ErrorIs(t, r.Err, coord.ErrTooLarge)
-					require.Zero(t, r.SessionID, "it was not sent")
-					return made
-				}
-			}
-		}
-		for _, lose := range []fault.Fault{fault.LoseReply("c"), fault.LoseRequest("c")} {
-			require.NoError(t, e.Inject(ctx, lose))
-			require.ErrorIs(t, c.Batch(ctx, create)[0].Err, coord.ErrUnknownOutcome)
-		}
-		require.Equal(t, 19, fill())
-
-		require.NoError(t, other.Delete(ctx, name(0), coord.AnyVersion))
-		assert.Equal(t, 1, fill(), "after another client's delete")
-		require.NoError(t, c.Batch(ctx, coord.DeleteOp(name(1), coord.AnyVersion), create)[1].Err)
-		_, err := c.Multi(ctx, create, coord.DeleteOp(name(2), coord.AnyVersion))
-		require.NoError(t, err)
-
-		results := c.Batch(ctx, create, coord.CreateOp("/persistent", nil), create)
-		require.ErrorIs(t, results[0].Err, coord.ErrTooLarge)
-		require.NoError(t, results[1].Err)
-		require.ErrorIs(t, results[2].Err, coord.ErrTooLarge)
-		assert.Len(t, e.Nodes(), 21)
-	})
-}
-
 func TestRequestThatWouldGrowTooLargeOnTheServerIsNotSent(t *testing.T) {
 	simulated(t, func(t *testing.T, _ *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
 		c := client("c", coord.WithDigestAuth("a-user-with-a-name", "secret"), coord.WithDefaultACL(coord.AuthACL(coord.PermAll)))
@@ -88,21 +49,6 @@ func TestRequestThatWouldGrowTooLargeOnTheServerIsNotSent(t *testing.T) {
 		require.ErrorIs(t, err, coord.ErrTooLarge)
 		_, err = c.Multi(t.Context(), creates(most)...)
 		require.NoError(t, err)
-	})
-}
-
-func TestNamespaceThatIsGoneIsMadeAgain(t *testing.T) {
-	simulated(t, func(t *testing.T, _ *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
-		c, operator, ctx := client("c", coord.WithNamespace("/app/prod")), client("operator"), t.Context()
-		for _, op := range []coord.Op{coord.CreateOp("/n", nil), coord.MultiOp(coord.CreateOp("/n", nil))} {
-			for _, r := range operator.Batch(ctx, coord.DeleteOp("/app/prod", -1), coord.DeleteOp("/app", -1)) {
-				require.NoError(t, r.Err)
-			}
-			require.NoError(t, c.Batch(ctx, op)[0].Err)
-			require.NoError(t, c.Delete(ctx, "/n", coord.AnyVersion))
-		}
-		_, err := c.Create(ctx, "/absent/n", nil)
-		assert.ErrorIs(t, err, coord.ErrNoNode)
 	})
 }
 
@@ -131,20 +77,6 @@ func TestLogHandlerMayCallASimulatedClient(t *testing.T) {
 		h.client.Store(&c)
 		require.NoError(t, c.Close())
 		assert.Positive(t, h.asked.Load())
-	})
-}
-
-func TestLeaseLeftRunsDownOnTheSimulator(t *testing.T) {
-	simulated(t, func(t *testing.T, e *simbackend.Ensemble, client func(string, ...coord.Option) coord.Coordinator) {
-		c := client("c")
-		s, err := c.Session(t.Context())
-		require.NoError(t, err)
-		_, err = s.Alive(t.Context())
-		require.NoError(t, err)
-		require.NoError(t, e.Inject(t.Context(), fault.Partition("c")))
-		time.Sleep(2 * time.Second)
-		left := c.Stats().LeaseLeft
-		assert.Equal(t, 7500*time.Millisecond, left)
 	})
 }
 

@@ -97,49 +97,75 @@ func (d *deployment) started() map[int]int {
 	return maps.Clone(d.starts)
 }
 
+// variants has a scenario for each combination of inputs, by name. Drawing those would leave some unplayed.
+type variants map[string]simtest.Scenario
+
+// variantsOf returns a variant of a scenario for each input.
+func variantsOf[T any](format string, scenario func(*simtest.Sim, T), inputs ...T) variants {
+	all := variants{}
+	for _, input := range inputs {
+		all[fmt.Sprintf(format, input)] = func(s *simtest.Sim) { scenario(s, input) }
+	}
+	return all
+}
+
 func TestExploreDeployments(t *testing.T) {
 	for _, each := range []struct {
 		name     string
-		scenario simtest.Scenario
-		runs     int
+		variants variants
+		runs     int // of each variant
 	}{
-		{"healthy members keep their share beside a crash loop", crashLoop, 60},
-		{"a successor that starts first gets the shards of its id", surges, 8},
-		{"a member that returns gets its shards back", returns, 12},
-		{"a restart within the grace period moves nothing", restartsWithinGrace, 4},
-		{"only an older member has a successor", noSuccessor, 8},
-		{"a member that was too slow to answer gets back in", slowToAnswer, 4},
-		{"a failing shard is retried while the others work on", failingShard, 6},
+		{"healthy members keep their share beside a crash loop", crashLoops(), 2},
+		{"a successor that starts first gets the shards of its id", variantsOf("grace %v", surges, 0, time.Minute), 3},
+		{"a member that returns gets its shards back", variantsOf("%d shards", returns, 3, 7, 23), 3},
+		{"a restart within the grace period moves nothing", variants{"3 pods": restartsWithinGrace}, 4},
+		{"only an older member has a successor", variantsOf("%d pods", noSuccessor, 2, 3), 4},
+		{"a member that was too slow to answer gets back in", variants{"3 pods": slowToAnswer}, 4},
+		{"a failing shard is retried while the others work on", variants{"1 pod": failingShard}, 6},
 	} {
-		t.Run(each.name, func(t *testing.T) {
-			t.Run("zk", func(t *testing.T) {
-				simtest.Explore(t, each.scenario, simtest.WithFaults(), simtest.WithRuns(each.runs))
+		for _, name := range slices.Sorted(maps.Keys(each.variants)) {
+			t.Run(each.name+"/"+name+"/zk", func(t *testing.T) {
+				simtest.Explore(t, each.variants[name], simtest.WithFaults(), simtest.WithRuns(each.runs))
 			})
-			t.Run("store", func(t *testing.T) {
-				simtest.Explore(t, each.scenario, simtest.WithFaults(), simtest.WithRuns(1+each.runs/4), simtest.WithStore())
+			t.Run(each.name+"/"+name+"/store", func(t *testing.T) {
+				simtest.Explore(t, each.variants[name], simtest.WithFaults(), simtest.WithRuns(1+each.runs/4), simtest.WithStore())
 			})
-		})
+		}
 	}
 }
 
-func crashLoop(s *simtest.Sim) {
-	id := []func(pod, start int) string{
-		podName,
-		func(int, int) string { return "worker" },
-		func(pod, start int) string { return fmt.Sprint(pod, "-", start) },
-		func(pod, start int) string { return fmt.Sprint(pod, "-", start%3) },
-	}[s.Choose(4)]
-	loop := []struct {
-		end               func(*simtest.Service)
-		life, down, grace time.Duration
-	}{
-		{(*simtest.Service).Kill, time.Second, time.Second, 0},
-		{(*simtest.Service).Kill, 3 * time.Second, time.Second, 0},
-		{(*simtest.Service).Kill, 2 * time.Second, 0, 0},
-		{(*simtest.Service).Kill, time.Second, time.Second, time.Minute},
-		{(*simtest.Service).Kill, 3 * time.Second, 15 * time.Second, time.Minute},
-		{(*simtest.Service).Stop, time.Second, time.Second, time.Minute},
-	}[s.Choose(6)]
+// A restartCycle says how a pod is ended again and again, and how long it is up and down.
+type restartCycle struct {
+	end               func(*simtest.Service)
+	life, down, grace time.Duration
+}
+
+// crashLoops pairs each way of naming pods with each cycle.
+func crashLoops() variants {
+	ids := map[string]func(pod, start int) string{
+		"stable ids":    podName,
+		"one id":        func(int, int) string { return "worker" },
+		"fresh ids":     func(pod, start int) string { return fmt.Sprint(pod, "-", start) },
+		"recurring ids": func(pod, start int) string { return fmt.Sprint(pod, "-", start%3) },
+	}
+	cycles := map[string]restartCycle{
+		"short lives":         {(*simtest.Service).Kill, time.Second, time.Second, 0},
+		"long lives":          {(*simtest.Service).Kill, 3 * time.Second, time.Second, 0},
+		"no pause":            {(*simtest.Service).Kill, 2 * time.Second, 0, 0},
+		"a grace period":      {(*simtest.Service).Kill, time.Second, time.Second, time.Minute},
+		"expiries in between": {(*simtest.Service).Kill, 3 * time.Second, 15 * time.Second, time.Minute},
+		"graceful stops":      {(*simtest.Service).Stop, time.Second, time.Second, time.Minute},
+	}
+	all := variants{}
+	for naming, id := range ids {
+		for name, cycle := range cycles {
+			all[naming+" and "+name] = func(s *simtest.Sim) { crashLoop(s, id, cycle) }
+		}
+	}
+	return all
+}
+
+func crashLoop(s *simtest.Sim, id func(pod, start int) string, loop restartCycle) {
 	d := deploy(s, 3, 12, loop.grace, id)
 	require.Equal(s, []int{4, 4, 4}, d.loads())
 	for range 6 {
@@ -153,10 +179,10 @@ func crashLoop(s *simtest.Sim) {
 	require.Equal(s, []int{4, 4, 4}, d.loads())
 }
 
-func surges(s *simtest.Sim) {
+func surges(s *simtest.Sim, grace time.Duration) {
 	const pods = 5
 	id := func(pod, _ int) string { return podName(pod%pods, 0) }
-	d := deploy(s, pods, 23, time.Duration(s.Choose(2))*time.Minute, id)
+	d := deploy(s, pods, 23, grace, id)
 	want := d.owners()
 	for _, surge := range [][]int{{0}, {1, 2}, {3, 4}} {
 		for range surge {
@@ -175,8 +201,7 @@ func surges(s *simtest.Sim) {
 	require.Equal(s, want, d.owners())
 }
 
-func returns(s *simtest.Sim) {
-	shards := []int{3, 7, 23}[s.Choose(3)]
+func returns(s *simtest.Sim, shards int) {
 	d := deploy(s, 6, shards, 0, podName)
 	restart := func(stopped, started []int) {
 		before := d.owners()
@@ -224,8 +249,7 @@ func restartsWithinGrace(s *simtest.Sim) {
 }
 
 // noSuccessor has the younger of two with one id leave, or the older of a fleet of just those two. The grace period holds.
-func noSuccessor(s *simtest.Sim) {
-	pods := 2 + s.Choose(2)
+func noSuccessor(s *simtest.Sim, pods int) {
 	d := deploy(s, pods-1, 12, 20*time.Second, podName)
 	d.add(func(int, int) string { return podName(0, 0) })
 	time.Sleep(5 * time.Second)

@@ -221,7 +221,7 @@ func (tr *trial) try(run func(context.Context) error) {
 	tr.armed.Store(false)
 	what := fmt.Sprintf("after %s, the call has returned: %v", o.name, err)
 	require.Less(tr, time.Since(began), limit+2500*time.Millisecond, what)
-	tr.judge(o, err, what)
+	tr.judge(err, what)
 
 	tr.inject(fault.HealClient)
 	tr.others.Wait()
@@ -247,8 +247,8 @@ func (tr *trial) mayHideErrors() bool {
 }
 
 // judge fails unless the obstacle excuses the call's error.
-func (tr *trial) judge(o obstacle, err error, what string) {
-	excuses := o.excuses
+func (tr *trial) judge(err error, what string) {
+	excuses := tr.obstacle.excuses
 	if refused := slices.Contains(excuses, errRefused); (tr.effect == nil && !tr.writes) || (refused && !tr.wrote.Load()) {
 		require.NotErrorIs(tr, err, coord.ErrUnknownOutcome, what)
 	}

@@ -142,67 +142,7 @@ var lockCalls = []call{
 			return gives(leader.ID, "leader", err)
 		}
 	}},
-	{"Election.Observe", func(tr *trial) func(context.Context) error {
-		tr.outlasts = true
-		first := got(recipes.NewElection(tr.admin, tr.path, "first").Campaign(tr.ctx))(tr)
-		tr.later(func() {
-			tr.must(first.Release(tr.ctx))
-			settleBriefly()
-			tr.must(tr.keep(leaderAt(tr.admin, tr.path)(tr.ctx)))
-		})
-		return func(ctx context.Context) error {
-			return sees(recipes.NewElection(tr.c, tr.target(), "").Observe(ctx), contenderID, "leader")
-		}
-	}},
-	{"Barrier.Set", func(tr *trial) func(context.Context) error {
-		tr.effect = func() bool { _, ok := tr.Node(tr.path); return ok }
-		return func(ctx context.Context) error { return recipes.NewBarrier(tr.c, tr.target()).Set(ctx) }
-	}},
-	{"Barrier.Wait", func(tr *trial) func(context.Context) error {
-		b := recipes.NewBarrier(tr.admin, tr.path)
-		tr.must(b.Set(tr.ctx))
-		tr.later(func() { tr.must(b.Remove(tr.ctx)) })
-		return func(ctx context.Context) error {
-			err := recipes.NewBarrier(tr.c, tr.target()).Wait(ctx)
-			_, closed := tr.Node(tr.path)
-			return gives(closed, false, err)
-		}
-	}},
-	{"DoubleBarrier.Enter", func(tr *trial) func(context.Context) error {
-		other, cancel := context.WithTimeout(tr.ctx, 12*time.Second)
-		passed := false
-		tr.effect = func() bool { return passed }
-		tr.others.Go(func() {
-			defer cancel()
-			if p, err := recipes.NewDoubleBarrier(tr.admin, tr.path, 2).Enter(other); err == nil {
-				passed = true
-				_ = p.Leave(other) // The caller's node may be left.
-			}
-		})
-		settleBriefly()
-		return func(ctx context.Context) error {
-			p, err := recipes.NewDoubleBarrier(tr.c, tr.target(), 2).Enter(ctx)
-			if err == nil {
-				tr.afterwards(func() { _ = p.Leave(tr.ctx) }) // The obstacle may have ended its place.
-			}
-			return err
-		}
-	}},
-	{"Participant.Leave", func(tr *trial) func(context.Context) error {
-		entered := make(chan *recipes.Participant)
-		go func() { entered <- got(recipes.NewDoubleBarrier(tr.admin, tr.path, 2).Enter(tr.ctx))(tr) }()
-		p, other := got(recipes.NewDoubleBarrier(tr.c, tr.path, 2).Enter(tr.ctx))(tr), <-entered
-		tr.later(func() {
-			ctx, cancel := context.WithTimeout(tr.ctx, time.Second)
-			defer cancel()
-			tr.must(except(other.Leave(ctx), ctx.Err(), context.DeadlineExceeded))
-		})
-		return func(ctx context.Context) error {
-			err := p.Leave(ctx)
-			_, ready := tr.Node(tr.path + "/ready")
-			return gives([]bool{other.Context().Err() != nil, ready}, []bool{true, false}, err)
-		}
-	}},
+	oneOf("Election.Observe", observeSuccessor, observeCrowd),
 }
 
 var dataCalls = []call{
@@ -249,7 +189,7 @@ var dataCalls = []call{
 		}
 	}},
 	{"Cache", func(tr *trial) func(context.Context) error {
-		tr.outlasts = true
+		tr.strict, tr.outlasts = true, true
 		tr.must(tr.Preload(map[string][]byte{tr.path + "/a/b": nil}))
 		tr.later(func() { tr.must(recipes.SetAll(tr.ctx, tr.admin, tr.path+"/a/c", nil)) })
 		return func(ctx context.Context) error {
@@ -269,12 +209,12 @@ var dataCalls = []call{
 		}
 	}},
 	{"SetAll", func(tr *trial) func(context.Context) error {
-		tr.writesBare = true
+		tr.strict, tr.writesBare = true, true
 		tr.effect = func() bool { n, _ := tr.Node(tr.path); return string(n.Data) == "set" }
 		return func(ctx context.Context) error { return recipes.SetAll(ctx, tr.c, tr.target(), []byte("set")) }
 	}},
 	{"DeleteAll", func(tr *trial) func(context.Context) error {
-		tr.writes = true
+		tr.strict, tr.writes = true, true
 		tr.must(tr.Preload(map[string][]byte{tr.path + "/a/b": nil, tr.path + "/c": nil}))
 		return func(ctx context.Context) error {
 			began := time.Now()
@@ -286,4 +226,29 @@ var dataCalls = []call{
 
 func numberAt(c coord.Coordinator, path string) *recipes.TypedValue[int] {
 	return recipes.ValueOf[int](recipes.NewValue(c, path))
+}
+
+// observeSuccessor has the election be empty, and then missing, between two leaders.
+func observeSuccessor(tr *trial) func(context.Context) error {
+	tr.strict, tr.outlasts = true, true
+	first := got(recipes.NewElection(tr.admin, tr.path, "first").Campaign(tr.ctx))(tr)
+	tr.later(func() {
+		tr.must(first.Release(tr.ctx))
+		settleBriefly()
+		tr.must(recipes.DeleteAll(tr.ctx, tr.admin, tr.path))
+		settleBriefly()
+		tr.must(tr.keep(leaderAt(tr.admin, tr.path)(tr.ctx)))
+	})
+	return func(ctx context.Context) error {
+		return sees(recipes.NewElection(tr.c, tr.target(), "").Observe(ctx), contenderID, "leader")
+	}
+}
+
+// observeCrowd has so many candidates that the observer goes by their hint.
+func observeCrowd(tr *trial) func(context.Context) error {
+	tr.strict, tr.outlasts = true, true
+	tr.must(tr.Preload(latchNodes(tr.path, 1, 40)), tr.Preload(map[string][]byte{tr.path: frontHint(0, 1)}))
+	return func(ctx context.Context) error {
+		return sees(recipes.NewElection(tr.c, tr.target(), "").Observe(ctx), contenderID, 1)
+	}
 }

@@ -47,6 +47,7 @@ func ownerIDs(shards []recipes.Shard) any {
 // picks returns a call that picks a group's one member.
 func picks(name string, method func(*recipes.Group, context.Context) (recipes.Member, error)) call {
 	return call{name, func(tr *trial) func(context.Context) error {
+		tr.strict = true
 		tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path)))
 		return func(ctx context.Context) error {
 			member, err := method(recipes.NewGroup(tr.c, tr.target()), ctx)
@@ -57,8 +58,9 @@ func picks(name string, method func(*recipes.Group, context.Context) (recipes.Me
 
 var errDone = errors.New("the work is done")
 
-var memberCalls = []call{
+var groupCalls = []call{
 	{"Group.Join", func(tr *trial) func(context.Context) error {
+		tr.strict = true
 		first := got(tr.join(tr.ctx, tr.admin, tr.path))(tr)
 		tr.later(func() { tr.must(first.Leave(tr.ctx)) })
 		return func(ctx context.Context) error {
@@ -82,6 +84,7 @@ var memberCalls = []call{
 		}
 	}},
 	{"Membership.Leave", func(tr *trial) func(context.Context) error {
+		tr.strict = true
 		m := got(tr.join(tr.ctx, tr.c, tr.path))(tr)
 		settleBriefly()
 		return func(ctx context.Context) error {
@@ -89,9 +92,13 @@ var memberCalls = []call{
 			return gives(len(tr.owned()), 0, err)
 		}
 	}},
+}
+
+var memberCalls = []call{
 	picks("Group.Next", (*recipes.Group).Next),
 	picks("Group.Random", (*recipes.Group).Random),
 	{"Group.Members", func(tr *trial) func(context.Context) error {
+		tr.strict = true
 		tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path)))
 		return func(ctx context.Context) error {
 			members, err := recipes.NewGroup(tr.c, tr.target()).Members(ctx)
@@ -99,7 +106,7 @@ var memberCalls = []call{
 		}
 	}},
 	{"Group.Observe", func(tr *trial) func(context.Context) error {
-		tr.outlasts = true
+		tr.strict, tr.outlasts = true, true
 		tr.later(func() { tr.must(errOf(tr.join(tr.ctx, tr.admin, tr.path))) })
 		return func(ctx context.Context) error {
 			return sees(recipes.NewGroup(tr.c, tr.target()).Observe(ctx), count, 1)
@@ -116,6 +123,7 @@ var memberCalls = []call{
 		}
 	}},
 	{"Discovery.Instances", func(tr *trial) func(context.Context) error {
+		tr.strict = true
 		tr.register("a")
 		return func(ctx context.Context) error {
 			d := recipes.NewDiscovery(tr.c, tr.target())
@@ -147,6 +155,7 @@ var memberCalls = []call{
 		}
 	}},
 	{"Partitioner.Shards", func(tr *trial) func(context.Context) error {
+		tr.strict = true
 		tr.runShards()
 		return func(ctx context.Context) error {
 			shards, err := recipes.NewPartitioner(tr.c, tr.target()).Shards(ctx)
@@ -154,7 +163,7 @@ var memberCalls = []call{
 		}
 	}},
 	{"Partitioner.Observe", func(tr *trial) func(context.Context) error {
-		tr.outlasts = true
+		tr.strict, tr.outlasts = true, true
 		tr.runShards()
 		return func(ctx context.Context) error {
 			return sees(recipes.NewPartitioner(tr.c, tr.target()).Observe(ctx), ownerIDs, []string{"admin"})

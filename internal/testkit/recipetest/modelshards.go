@@ -12,7 +12,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/layout"
 	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend"
 )
 
 // A shardFleet is the members of one partitioner.
@@ -28,8 +31,16 @@ type shardFleet struct {
 	former  map[string]bool   // by id and shard, whether it may have had that
 }
 
+func newShardFleet(m *modelRun, grace time.Duration, set ...string) *shardFleet {
+	return &shardFleet{modelRun: m, grace: grace, set: set, stops: map[string]func(){}, working: map[string]string{}, former: map[string]bool{}}
+}
+
 func (f *shardFleet) join(ctx context.Context, id string) {
-	p := recipes.NewPartitioner(pick(f.modelRun, f.clients...), shardPath).WithGrace(f.grace)
+	f.joinOn(ctx, pick(f.modelRun, f.clients...), id)
+}
+
+func (f *shardFleet) joinOn(ctx context.Context, c coord.Coordinator, id string) {
+	p := recipes.NewPartitioner(c, shardPath).WithGrace(f.grace)
 	f.stops[id] = f.start(ctx, func(ctx context.Context) error {
 		return p.Run(ctx, id, func(ctx context.Context, shard string, _ *recipes.Lease) error {
 			f.mu.Lock()
@@ -51,6 +62,33 @@ func (f *shardFleet) join(ctx context.Context, id string) {
 func (f *shardFleet) leave(id string) {
 	f.stops[id]()
 	delete(f.stops, id)
+}
+
+func (f *shardFleet) leaveAll() {
+	for _, id := range slices.Sorted(maps.Keys(f.stops)) {
+		f.leave(id)
+	}
+}
+
+// loads returns the number of shards that each member works on.
+func (f *shardFleet) loads() map[string]int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	loads := map[string]int{}
+	for _, id := range f.working {
+		loads[id]++
+	}
+	return loads
+}
+
+// memberNode returns the node of the partitioner's member with an id.
+func (m *modelRun) memberNode(id string) (node simbackend.Node) {
+	for _, n := range m.Nodes() {
+		if string(n.Data) == id && strings.HasPrefix(n.Path, shardPath+"/"+layout.Members+"/") {
+			node = n
+		}
+	}
+	return node
 }
 
 // leaveEarly has a newcomer leave before the others have let go of its share, which may be any shards.
@@ -81,10 +119,8 @@ func (f *shardFleet) owners(ctx context.Context, after time.Duration) map[string
 
 // shardsModel has members join and leave, and changes the set. Each change moves only the shards that it must.
 func shardsModel(ctx context.Context, m *modelRun) {
-	f := &shardFleet{
-		modelRun: m, grace: pick(m, 0, 20*time.Second), linger: pick(m, 0, 2*time.Second), set: []string{"0", "1", "2", "3"},
-		stops: map[string]func(){}, working: map[string]string{}, former: map[string]bool{},
-	}
+	f := newShardFleet(m, pick(m, 0, 20*time.Second), "0", "1", "2", "3")
+	f.linger = pick(m, 0, 2*time.Second)
 	p := recipes.NewPartitioner(m.clients[0], shardPath)
 	m.must(p.SetShards(ctx, f.set))
 	f.join(ctx, "stayer")
@@ -108,11 +144,7 @@ func shardsModel(ctx context.Context, m *modelRun) {
 			f.join(ctx, id)
 			m.must(same("the owners after a restart", f.owners(ctx, 0), before))
 		case kind == 1:
-			for _, n := range m.Nodes() { // It joins again.
-				if string(n.Data) == id && strings.HasPrefix(n.Path, shardPath+"/members/") {
-					m.evict(ctx, n.Path)
-				}
-			}
+			m.evict(ctx, m.memberNode(id).Path) // It joins again.
 			before = nil
 		default:
 			returning = nil
@@ -122,9 +154,7 @@ func shardsModel(ctx context.Context, m *modelRun) {
 		m.must(same("the number of shards with an owner", len(after), len(f.set)), movedLeast(before, after, returning, slices.Sorted(maps.Keys(f.stops))))
 		before = after
 	}
-	for _, id := range slices.Sorted(maps.Keys(f.stops)) {
-		f.leave(id)
-	}
+	f.leaveAll()
 	shardsFail(ctx, m, p)
 }
 

@@ -3,30 +3,41 @@ package recipetest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/recipes"
-	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
 // ExploreObstacles puts each obstacle at each request of each call. The call must
 // succeed with the right result, or fail with the obstacle's error and have no effect.
+// It also plays the situations, in which the obstacles are other clients and operators.
 func ExploreObstacles(t *testing.T) {
+	badPaths := []string{"no slash", "/a/../b", "/app/recipe/"}
 	for _, each := range slices.Concat(lockCalls, dataCalls, memberCalls, queueCalls) {
-		t.Run(each.name, func(t *testing.T) {
-			simtest.Explore(t, each.scenario, simtest.WithFaults(), simtest.WithExhaustive(0, 0), simtest.WithStepLimit(5000))
-		})
+		playEveryChoice(t, each.name, each.against(obstacles, badPaths...))
 	}
+	for _, each := range slices.Concat(barrierCalls, groupCalls) {
+		playEveryChoice(t, each.name, each.against(slices.Concat(obstacles, doubleObstacles), badPaths...))
+	}
+	playEveryChoice(t, "Rivals", func(s *simtest.Sim) {
+		each := rivalledCalls[s.Choose(len(rivalledCalls))]
+		s.Logf("the call is %s", each.name)
+		each.against(each.obstacles)(s)
+	})
+	for _, each := range situations {
+		t.Run("Situations/"+each.name, each.explore)
+	}
+}
+
+// playEveryChoice runs a subtest that plays a scenario once for each combination of its choices, with no faults.
+func playEveryChoice(t *testing.T, name string, scenario simtest.Scenario) {
+	t.Run(name, func(t *testing.T) {
+		simtest.Explore(t, scenario, simtest.WithFaults(), simtest.WithExhaustive(0, 0), simtest.WithStepLimit(5000))
+	})
 }
 
 // A call is one use of a recipe. prepare sets up for it, and returns it. That must compare what it gets
@@ -36,26 +47,33 @@ type call struct {
 	prepare func(tr *trial) (run func(context.Context) error)
 }
 
+// oneOf returns a call that is made in any of several ways. One search of all costs less than one of each.
+func oneOf(name string, ways ...func(*trial) func(context.Context) error) call {
+	return call{name, func(tr *trial) func(context.Context) error { return pick(tr.modelRun, ways...)(tr) }}
+}
+
 // An obstacle is something that befalls a call at one of its requests.
 type obstacle struct {
 	name string
-	// strike answers the request. With lasts it answers all later ones too.
-	strike func(tr *trial, op coord.Op, send func() coord.Result) coord.Result
-	lasts  bool
+	// strike answers the request, and aftermath, unless it is nil, all later ones.
+	strike, aftermath strikeFunc
 	// excuses are the errors with which the call may fail.
 	excuses []error
 }
 
+// A strikeFunc answers a request, which it may send.
+type strikeFunc func(tr *trial, op coord.Op, send func() coord.Result) coord.Result
+
 var errRefused = errors.New("refused for no known reason")
 
-func refusing(err error) func(*trial, coord.Op, func() coord.Result) coord.Result {
+func refusing(err error) strikeFunc {
 	return func(_ *trial, op coord.Op, _ func() coord.Result) coord.Result {
 		return coord.Result{Err: &coord.Error{Op: op.Kind, Path: op.Path, Err: err}}
 	}
 }
 
 // before returns a strike that does something, and then lets the request go.
-func before(f func(*trial)) func(*trial, coord.Op, func() coord.Result) coord.Result {
+func before(f func(*trial)) strikeFunc {
 	return func(tr *trial, _ coord.Op, send func() coord.Result) coord.Result {
 		f(tr)
 		return send()
@@ -63,7 +81,7 @@ func before(f func(*trial)) func(*trial, coord.Op, func() coord.Result) coord.Re
 }
 
 // losing returns a strike that leaves a write's outcome unknown, and then does something.
-func losing(applies bool, then func(*trial)) func(*trial, coord.Op, func() coord.Result) coord.Result {
+func losing(applies bool, then func(*trial)) strikeFunc {
 	return func(tr *trial, op coord.Op, send func() coord.Result) (r coord.Result) {
 		if applies || !op.Kind.IsWrite() {
 			r = send()
@@ -76,200 +94,25 @@ func losing(applies bool, then func(*trial)) func(*trial, coord.Op, func() coord
 }
 
 var obstacles = []obstacle{
-	{"a refusal", refusing(errRefused), false, []error{errRefused}},
-	{"lasting refusals", refusing(errRefused), true, []error{errRefused}},
-	{"a full database", refusing(coord.ErrQuotaExceeded), false, []error{coord.ErrQuotaExceeded}},
-	{"throttling", refusing(coord.ErrThrottled), false, nil},
-	{"a lost request", losing(false, func(*trial) {}), false, nil},
-	{"a lost reply", losing(true, func(*trial) {}), false, nil},
-	{"a cancellation", before(func(tr *trial) { tr.cancel() }), false, []error{context.Canceled}},
-	{"a lost reply and a cancellation", losing(true, func(tr *trial) { tr.cancel() }), false, []error{context.Canceled}},
-	{"a lost reply and an eviction", losing(true, (*trial).evictAll), false, []error{recipes.ErrLeaseLost, coord.ErrUnknownOutcome}},
-	{"a lost request and an eviction", losing(false, (*trial).evictAll), false, []error{recipes.ErrLeaseLost, coord.ErrUnknownOutcome}},
-	{"an eviction", before((*trial).evictAll), false, []error{recipes.ErrLeaseLost}},
-	{"a Close", before(func(tr *trial) { tr.must(tr.bare.Close()) }), false, []error{coord.ErrClosed}},
-	{"an expiry", before(func(tr *trial) { tr.inject(fault.Expire) }), false, []error{coord.ErrSessionExpired}},
-	{"being cut off", before(func(tr *trial) { tr.inject(fault.Refuse) }), false, []error{context.DeadlineExceeded}},
+	{"a refusal", refusing(errRefused), nil, []error{errRefused}},
+	{"lasting refusals", refusing(errRefused), refusing(errRefused), []error{errRefused}},
+	{"a full database", refusing(coord.ErrQuotaExceeded), nil, []error{coord.ErrQuotaExceeded}},
+	{"throttling", refusing(coord.ErrThrottled), nil, nil},
+	{"a lost request", losing(false, func(*trial) {}), nil, nil},
+	{"a lost reply", losing(true, func(*trial) {}), nil, nil},
+	{"a cancellation", before(func(tr *trial) { tr.cancel() }), nil, []error{context.Canceled}},
+	{"a lost reply and a cancellation", losing(true, func(tr *trial) { tr.cancel() }), nil, []error{context.Canceled}},
+	{"a lost reply and an eviction", losing(true, (*trial).evictAll), nil, []error{recipes.ErrLeaseLost, coord.ErrUnknownOutcome}},
+	{"a lost request and an eviction", losing(false, (*trial).evictAll), nil, []error{recipes.ErrLeaseLost, coord.ErrUnknownOutcome}},
+	{"an eviction", before((*trial).evictAll), nil, []error{recipes.ErrLeaseLost}},
+	{"a Close", before(func(tr *trial) { tr.must(tr.bare.Close()) }), nil, []error{coord.ErrClosed}},
+	{"an expiry", before(func(tr *trial) { tr.inject(fault.Expire) }), nil, []error{coord.ErrSessionExpired}},
+	{"being cut off", before(func(tr *trial) { tr.inject(fault.Refuse) }), nil, []error{context.DeadlineExceeded}},
 }
 
-// A trial is one call that meets one obstacle.
-type trial struct {
-	*modelRun
-	ctx            context.Context // for the admin, and for preparing
-	admin, c, bare coord.Coordinator
-	path           string
-	// badPath, unless it is empty, is what target returns.
-	badPath       string
-	targeted      bool
-	cancel        func()
-	armed         atomic.Bool
-	obstacle      obstacle
-	struck, wrote atomic.Bool
-	others        sync.WaitGroup
-	cleanUps      []func()
-
-	// effect, if prepare sets it, reports whether the call has had its effect.
-	effect func() bool
-	// These are set by prepare too. A call that outlasts is not stopped by a full database,
-	// and one that writes bare may fail after a lost message.
-	outlasts, writesBare bool
-	// writes says that it may end in doubt although it has no effect to check.
-	writes bool
-}
-
-// target returns the path for the recipe that is called.
-func (tr *trial) target() string {
-	if tr.targeted = true; tr.badPath != "" {
-		return tr.badPath
-	}
-	return tr.path
-}
-
-// later has the admin do something once the call has had time to begin waiting.
-func (tr *trial) later(f func()) {
-	tr.others.Go(func() {
-		time.Sleep(2*time.Second + 41)
-		f()
-	})
-}
-
-func (tr *trial) afterwards(f func()) { tr.cleanUps = append(tr.cleanUps, f) }
-
-func (tr *trial) inject(f func(client string) fault.Fault) { tr.must(tr.Inject(tr.ctx, f("caller"))) }
-
-// owned returns the nodes of the caller's client.
-func (tr *trial) owned() (paths []string) {
-	sessions := tr.Sessions()
-	for _, n := range tr.Nodes() {
-		if slices.ContainsFunc(sessions, func(s simbackend.Session) bool { return s.Client == "caller" && s.ID == n.Stat.EphemeralOwner }) {
-			paths = append(paths, n.Path)
-		}
-	}
-	return paths
-}
-
-func (tr *trial) evictAll() {
-	for _, path := range tr.owned() {
-		tr.must(except(tr.admin.Delete(tr.ctx, path, coord.AnyVersion), coord.ErrNoNode))
-	}
-	_ = tr.bare.Sync(tr.ctx) // It only brings the client's server up to date.
-}
-
-func (each call) scenario(s *simtest.Sim) {
-	timeout := coord.WithSessionTimeout(40 * time.Second)
-	tr := &trial{modelRun: &modelRun{Sim: s}, admin: s.Client("admin", timeout), bare: s.Client("caller", timeout), path: "/app/recipe"}
-	tr.c = coord.Intercept(tr.bare, tr.intercept)
-	if i := s.Choose(len(obstacles) + 1); i < len(obstacles) {
-		tr.obstacle = obstacles[i]
-	} else {
-		tr.badPath = pick(tr.modelRun, "no slash", "/a/../b")
-	}
-	s.Go("the trial", func(ctx context.Context) {
-		tr.ctx = ctx
-		tr.try(each.prepare(tr))
-	})
-}
-
-// intercept has the search choose the request that the obstacle strikes.
-func (tr *trial) intercept(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-	// Taking an id is a step of the search, so goroutines that come together choose one by one.
-	if session, err := tr.admin.Session(ctx); err == nil {
-		_, _ = session.NewID(ctx) // If ctx has ended, the request says so.
-	}
-	o, at, send := tr.obstacle, 0, next
-	next = func(ctx context.Context, ops ...coord.Op) []coord.Result {
-		if tr.armed.Load() && slices.ContainsFunc(ops, func(op coord.Op) bool { return op.Kind.IsWrite() }) {
-			tr.wrote.Store(true)
-		}
-		return send(ctx, ops...)
-	}
-	if !tr.armed.Load() || o.strike == nil || (tr.struck.Load() && !o.lasts) {
-		return next(ctx, ops...)
-	}
-	if !tr.struck.Load() {
-		if at = tr.Choose(len(ops)+1) - 1; at < 0 {
-			return next(ctx, ops...)
-		}
-	}
-	tr.struck.Store(true)
-	results, unknown := make([]coord.Result, len(ops)), false
-	for i, op := range ops {
-		send := func() coord.Result { return next(ctx, op)[0] }
-		switch {
-		case unknown:
-			results[i].Err = coord.ErrAborted
-		case i == at || (i > at && o.lasts):
-			results[i] = o.strike(tr, op, send)
-		default:
-			results[i] = send()
-		}
-		unknown = unknown || errors.Is(results[i].Err, coord.ErrUnknownOutcome)
-	}
-	return results
-}
-
-// try makes the call, and checks what it returns and what it leaves.
-func (tr *trial) try(run func(context.Context) error) {
-	const limit = 9 * time.Second // Long enough that what the call leaves still shows.
-	o := tr.obstacle
-	ctx, cancel := context.WithTimeout(tr.ctx, limit+59)
-	defer cancel()
-	tr.cancel = cancel
-	tr.armed.Store(true)
-	began := time.Now()
-	err := run(ctx)
-	tr.armed.Store(false)
-	what := fmt.Sprintf("after %s, the call has returned: %v", o.name, err)
-	require.Less(tr, time.Since(began), limit+2500*time.Millisecond, what)
-	tr.judge(err, what)
-
-	tr.inject(fault.HealClient)
-	tr.others.Wait()
-	settle()
-	if unknown := errors.Is(err, coord.ErrUnknownOutcome); tr.effect != nil && !unknown {
-		require.Equal(tr, err == nil, tr.effect(), "whether it has had its effect %s", what)
-	}
-	for _, f := range slices.Backward(tr.cleanUps) {
-		f()
-	}
-	time.Sleep(2 * time.Second)                  // Spare tickets and watches linger for a moment.
-	if !slices.Contains(o.excuses, errRefused) { // That may have kept it from cleaning up.
-		require.Empty(tr, tr.owned(), "the nodes that are left %s", what)
-	}
-	require.Empty(tr, tr.bare.(interface{ Watches() []string }).Watches(), "the watches that are left %s", what)
-}
-
-// mayHideErrors reports whether the obstacle can keep a job from ending as it should, which Run does not tell.
-func (tr *trial) mayHideErrors() bool {
-	return tr.struck.Load() && slices.ContainsFunc(tr.obstacle.excuses, func(err error) bool {
-		return errors.Is(err, errRefused) || errors.Is(err, context.DeadlineExceeded)
-	})
-}
-
-// judge fails unless the obstacle excuses the call's error.
-func (tr *trial) judge(err error, what string) {
-	excuses := tr.obstacle.excuses
-	if refused := slices.Contains(excuses, errRefused); (tr.effect == nil && !tr.writes) || (refused && !tr.wrote.Load()) {
-		require.NotErrorIs(tr, err, coord.ErrUnknownOutcome, what)
-	}
-	switch {
-	case tr.badPath != "" && tr.targeted:
-		require.ErrorIs(tr, err, coord.ErrInvalid, what)
-		return
-	case !tr.struck.Load(), tr.outlasts && slices.Contains(excuses, coord.ErrQuotaExceeded):
-		require.NoError(tr, err, what)
-	case tr.writesBare:
-		excuses = append([]error{coord.ErrUnknownOutcome}, excuses...)
-	case errors.Is(err, context.DeadlineExceeded) && !tr.outlasts:
-		require.Contains(tr, err.Error(), "the last connection", what)
-	}
-	require.NoError(tr, except(err, excuses...), what)
-}
-
-// gives returns err, or else whether got is what was wanted.
-func gives(got, want any, err error) error {
-	if err != nil {
-		return err
-	}
-	return same("the result", got, want)
+// doubleObstacles keep a call from finding out what has become of a write.
+var doubleObstacles = []obstacle{
+	{"a lost reply and lasting refusals", losing(true, func(*trial) {}), refusing(errRefused), []error{errRefused}},
+	{"a lost reply and being cut off", ofWrites(losing(true, func(tr *trial) { tr.inject(fault.Refuse) })), nil, []error{context.DeadlineExceeded}},
+	{"a lost reply and a Close", ofWrites(losing(true, func(tr *trial) { tr.must(tr.bare.Close()) })), nil, []error{coord.ErrClosed}},
 }

@@ -1,0 +1,139 @@
+package recipetest
+
+import (
+	"bytes"
+	"context"
+	"path"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/layout"
+	"github.com/paddock/paddock/recipes"
+)
+
+var shardSituations = []situation{
+	{"a settled fleet writes and yields nothing", settledFleet},
+	{"a fleet that starts together needs one plan", fleetStartsTogether},
+	{"a newcomer waits 2 s for answers", unansweredNewcomer},
+	{"a shard's failure counts only while it is held", shardFailures},
+}
+
+func settledFleet(ctx context.Context, m *situationRun) {
+	f, p := newShardFleet(m.modelRun, 0, "x"), recipes.NewPartitioner(m.clients[0], shardPath)
+	defer f.leaveAll()
+	news, stop := transcribe(ctx, m, p.Observe, ownerIDs)
+	defer stop()
+	m.must(same("the owners", news(), "[[]]"), p.SetShards(ctx, f.set), same("the owners", len(news()), 1))
+	f.joinOn(ctx, m.clients[1], "a")
+	m.must(same("the owners", news(), "[[a]]"))
+	for _, id := range []string{"b", "c"} {
+		f.joinOn(ctx, m.clients[1], id)
+		m.must(same("the yields for a member without a shard", news(), "[]"))
+	}
+	for id, newcomers := range map[string]int{"a": 2, "b": 1, "c": 0} {
+		m.must(same("the answers of "+id, m.memberNode(id).Stat.Version, newcomers))
+	}
+	require.LessOrEqual(m, len(watchesOf(m.clients[1])), 3*3+1)
+
+	plan := m.nodeAt(shardPath + "/" + layout.Plan)
+	m.must(p.SetShards(ctx, []string{"x", "x"}))
+	require.ErrorIs(m, p.SetShards(ctx, []string{strings.Repeat("x", 513<<10)}), coord.ErrTooLarge)
+	lock := shardPath + "/" + layout.Locks + "/x/"
+	m.must(m.Preload(map[string][]byte{lock + "notes": nil, lock + latchName(7): []byte("waiter"), shardPath + "/notes/x/" + latchName(0): nil}))
+	m.must(same("the yields for strangers", news(), "[]"), same("the plan's version", m.nodeAt(plan.Path).Stat.Version, plan.Stat.Version))
+	m.apply(ctx, removeOp(lock+"notes"), removeOp(lock+latchName(7)))
+	m.must(same("the yields for strangers", news(), "[]"))
+}
+
+func fleetStartsTogether(ctx context.Context, m *situationRun) {
+	f, p := newShardFleet(m.modelRun, 0, "0", "1", "2", "3", "4", "5"), recipes.NewPartitioner(m.clients[0], shardPath)
+	defer f.leaveAll()
+	for _, id := range []string{"a", "b", "c"} {
+		f.joinOn(ctx, m.clients[1], id)
+		settleBriefly()
+	}
+	want := map[string]int{"a": 2, "b": 2, "c": 2}
+	if vary(m, false, true) { // One is cut off before the last comes, and so is given nothing.
+		f.joinOn(ctx, m.patientClient("silent"), "silent")
+		settleBriefly()
+		m.must(m.Inject(ctx, fault.Partition("silent")))
+		defer m.Heal()
+		f.leave("c")
+		f.joinOn(ctx, m.clients[1], "c")
+		settleBriefly()
+	}
+	version := m.nodeAt(shardPath + "/" + layout.Plan).Stat.Version
+	m.must(p.SetShards(ctx, f.set))
+	settle()
+	m.must(same("the loads", f.loads(), want), same("the writes of the plan", m.nodeAt(shardPath+"/"+layout.Plan).Stat.Version-version, 2))
+}
+
+// unansweredNewcomer has a member join while one of two others is cut off.
+func unansweredNewcomer(ctx context.Context, m *situationRun) {
+	f := newShardFleet(m.modelRun, 0, "0", "1", "2", "3", "4", "5")
+	defer f.leaveAll()
+	m.must(recipes.NewPartitioner(m.clients[0], shardPath).SetShards(ctx, f.set))
+	for _, id := range vary(m, []string{"slow", "quick"}, []string{"quick", "slow"}) {
+		f.joinOn(ctx, m.patientClient(id), id)
+		settleBriefly()
+	}
+	admitted := func() bool {
+		return bytes.Contains(m.nodeAt(shardPath+"/"+layout.Plan).Data, []byte(path.Base(m.memberNode("new").Path)))
+	}
+	m.must(m.Inject(ctx, fault.Partition("slow")))
+	f.joinOn(ctx, m.clients[1], "new")
+	time.Sleep(1500 * time.Millisecond)
+	m.must(same("the loads, and whether it is admitted", []any{f.loads(), admitted()}, []any{"map[quick:3 slow:3]", false}))
+	switch m.nextCase(3) {
+	case 0: // It answers late, and keeps a share.
+		m.Heal()
+		settleBriefly()
+		m.must(same("the loads", f.loads(), "map[new:2 quick:2 slow:2]"))
+	case 1:
+		m.evict(ctx, m.memberNode("slow").Path)
+		settleBriefly()
+		m.must(same("the share of the other, and whether it is admitted", []any{f.loads()["quick"], admitted()}, []any{3, true}))
+	default: // The newcomer takes its share, but has to wait for the locks.
+		time.Sleep(600 * time.Millisecond)
+		m.must(same("the loads, and whether it is admitted", []any{f.loads(), admitted()}, []any{"map[quick:3 slow:3]", true}))
+	}
+	m.Heal()
+	time.Sleep(3 * time.Second)
+	m.must(same("the loads", f.loads(), "map[new:2 quick:2 slow:2]"))
+}
+
+// shardFailures has work return an error because its lease has gone. That is no failure, so it is called again at once.
+// A lock that cannot be had ends Run, with or without a back-off.
+func shardFailures(ctx context.Context, m *situationRun) {
+	p := recipes.NewPartitioner(m.clients[1], shardPath)
+	if vary(m, false, true) {
+		p = p.WithBackoff(time.Minute, time.Minute)
+	}
+	m.must(p.SetShards(ctx, []string{"x"}))
+	var calls atomic.Int32
+	running := beginCall(ctx, func(ctx context.Context) error {
+		return p.Run(ctx, "a", func(ctx context.Context, _ string, _ *recipes.Lease) error {
+			calls.Add(1)
+			<-ctx.Done()
+			return errDone
+		})
+	})
+	for i, node := range []string{got(p.Shards(ctx))(m)[0].Owner.Path, m.memberNode("a").Path} {
+		m.evict(ctx, node)
+		settle()
+		m.must(same("the calls, and whether Run has returned", []any{calls.Load(), running.returned()}, []any{i + 2, false}))
+	}
+	if vary(m, false, true) {
+		m.must(m.clients[1].Close())
+		require.ErrorIs(m, errOf(running.result()), coord.ErrClosed)
+		return
+	}
+	m.apply(ctx, coord.CreateOp(shardPath+"/"+layout.Locks+"/secret", nil, coord.NodeACL(secretACL)))
+	m.must(p.SetShards(ctx, []string{"secret", "x"}))
+	require.ErrorIs(m, errOf(running.result()), coord.ErrNoAuth)
+}

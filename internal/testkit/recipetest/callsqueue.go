@@ -43,7 +43,7 @@ func puts(name, key string, delay time.Duration, want [4]int) call {
 	}}
 }
 
-// takes returns a call that gets an item which is put after setUp.
+// takes returns a call that gets the item which setUp puts, at once or later.
 func takes(name string, take func(*recipes.Queue, context.Context) (*recipes.Claim, error), setUp func(*trial)) call {
 	return call{name, func(tr *trial) func(context.Context) error {
 		setUp(tr)
@@ -90,7 +90,7 @@ var queueCalls = []call{
 	puts("Queue.PutAt with a key", "k", time.Hour, [4]int{0, 0, 2, 0}),
 	{"Queue.PutWith a key that waits", func(tr *trial) func(context.Context) error {
 		tr.must(tr.queue().WithKey("k").Put(tr.ctx, nil, 0))
-		tr.effect = func() bool { _, ok := tr.Node(tr.path + "2"); return ok }
+		tr.effect = func() bool { return tr.exists(tr.path + "2") }
 		tr.afterwards(func() { tr.must(same("the queue", tr.counts(), [4]int{1})) })
 		return func(ctx context.Context) error {
 			return recipes.NewQueue(tr.c, tr.target()).WithKey("k").PutWith(ctx, nil, 0, coord.CreateOp(tr.path+"2", nil))
@@ -123,9 +123,7 @@ var queueCalls = []call{
 		time.Sleep(2500 * time.Millisecond)
 		return q.TryTake(ctx)
 	}, func(tr *trial) {
-		for i := range 16 {
-			tr.must(tr.Preload(map[string][]byte{fmt.Sprintf("%s/delayed/9000000000000000-000-%036d", tr.path, i): nil}))
-		}
+		tr.preloadNeverDue(tr.path, 16)
 		tr.later(func() { tr.must(tr.queue().PutAt(tr.ctx, []byte("item"), 0, time.Now().Add(time.Second/4))) })
 	}),
 	{"Claim.AckWith", func(tr *trial) func(context.Context) error {
@@ -139,7 +137,7 @@ var queueCalls = []call{
 		}
 		claim, before := got(q.Take(tr.ctx))(tr), got(q.Len(tr.ctx))(tr)
 		tr.effect = func() bool {
-			_, recorded := tr.Node(tr.path + "2")
+			recorded := tr.exists(tr.path + "2")
 			tr.must(same("that the item has gone", got(tr.queue().Len(tr.ctx))(tr) < before, recorded))
 			return recorded
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
-	"github.com/paddock/paddock/internal/layout"
 	"github.com/paddock/paddock/recipes"
 )
 
@@ -149,15 +147,11 @@ func consumersModel(ctx context.Context, m *modelRun) {
 		require.LessOrEqual(m, t.during(settle).requests, 4, "idle consumers are not quiet") // A sweep makes the first look.
 	}
 	spent := t.during(func() { m.must(q.Put(ctx, nil, 0), (<-claims).Ack(ctx)); settle() })
-	require.LessOrEqual(m, spent.requests, 40, "the requests for one item")
+	require.LessOrEqual(m, spent.requests, 27, "the requests for one item")
 }
 
-// crowdModel has more items than a consumer wants to list again, or more candidates than an observer does.
+// crowdModel has more candidates than an observer wants to list.
 func crowdModel(ctx context.Context, m *modelRun) {
-	if m.Choose(2) == 0 {
-		longQueue(ctx, m)
-		return
-	}
 	m.Heal()
 	const size = 44
 	var t meter
@@ -191,25 +185,4 @@ func crowdModel(ctx context.Context, m *modelRun) {
 		cancel()
 	}
 	m.must(got(candidates[first].result())(m).Release(ctx))
-}
-
-// longQueue has two consumers take turns at a backlog, which each has listed once.
-func longQueue(ctx context.Context, m *modelRun) {
-	items := map[string][]byte{}
-	for i := range 330 {
-		items[jobsPath+"/"+layout.PriorityDir(0)+"/"+layout.WithSequence(layout.Item.Name(strings.Repeat("0", 36)), int64(i))] = fmt.Append(nil, i)
-	}
-	m.must(m.Preload(items))
-	var t meter
-	queues, next := []*recipes.Queue{jobsAt(t.on(m.clients[0])), jobsAt(t.on(m.clients[1]))}, 0
-	for turn, n := range []int{1, pick(m, 3, 12), pick(m, 8, 9), 1, 1} {
-		spent := t.during(func() {
-			for range n {
-				claim := got(queues[turn%2].Take(ctx))(m)
-				m.must(same("the item", string(claim.Data()), next), claim.Ack(ctx))
-				next++
-			}
-		})
-		require.True(m, turn < 2 || spent.names < 300, "the backlog is listed again")
-	}
 }

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"math"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -66,15 +65,7 @@ func lastVersions(ctx context.Context, m *modelRun) {
 		claim := got(q.Take(ctx))(m)
 		improve = func() { m.must(claim.Release(ctx)) }
 	}
-	var once sync.Once
-	late := coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-		if len(ops[0].Ops) > 2 {
-			once.Do(improve)
-		}
-		return next(ctx, ops...)
-	})
-	claim := got(jobsAt(late).Take(ctx))(m)
-	m.must(same("the item", string(claim.Data()), "better"), claim.Ack(ctx))
+	m.takesNext(ctx, jobsAt(around(m.clients[1], false, claimsAnItem, improve)).Take, "better")
 }
 
 // largestItems puts the largest item that a put takes. It is retried and set aside like any other.

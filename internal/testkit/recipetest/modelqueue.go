@@ -15,8 +15,12 @@ import (
 // queueModels are those of queues, schedules and writes that apply once.
 var queueModels = []namedModel{
 	{"Queue", queueModel, 80, 10}, {"Retries", retriesModel, 60, 7}, {"Timetable", timetableModel, 40, 5}, {"Calendar", calendarModel, 60, 2},
-	{"Data", dataModel, 60, 7}, {"Ledger", ledgerModel, 60, 6}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 6, 2},
+	{"Data", dataModel, 60, 7}, {"Ledger", ledgerModel, 60, 6}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 3, 1},
 	{"Races", racesModel, 60, 12}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
+	{"Bystander", bystanderModel, 6, 0}, {"Stream", streamModel, 1, 1}, {"BeatenConsumer", beatenConsumerModel, 4, 0}, {"BeatenWriters", beatenWritersModel, 1, 0},
+	{"DelayedBacklog", delayedBacklogModel, 2, 0}, {"SameMoment", sameMomentModel, 8, 1}, {"ContestedMove", contestedMoveModel, 3, 0}, {"StuckItem", stuckItemModel, 3, 0},
+	{"Claims", claimsModel, 2, 1}, {"Lagging", laggingModel, 1, 0}, {"Denied", deniedModel, 1, 0}, {"JobEnds", jobEndsModel, 1, 0},
+	{"Schedules", schedulesModel, 2, 0}, {"Offsets", offsetsModel, 1, 0}, {"Values", valuesModel, 1, 0}, {"LongQueue", longQueueModel, 6, 1},
 }
 
 type queuedItem struct {
@@ -38,9 +42,7 @@ type queueState struct {
 // queueModel puts, takes, ends and revives items of several priorities, some of them delayed or with a key.
 func queueModel(ctx context.Context, m *modelRun) {
 	state := &queueState{modelRun: m, latest: map[string]*queuedItem{}, neverDue: pick(m, 0, 0, 16), due: time.Now().Add(2 * time.Minute)}
-	for i := range state.neverDue {
-		m.must(m.Preload(map[string][]byte{fmt.Sprintf("%s/delayed/9000000000000000-000-%036d", jobsPath, i): nil}))
-	}
+	m.preloadNeverDue(jobsPath, state.neverDue)
 	queues := []*recipes.Queue{jobsAt(m.clients[0]), jobsAt(m.clients[1])}
 	delays := m.Choose(4) // of three puts
 	for i := range 18 {
@@ -147,8 +149,7 @@ func (s *queueState) end(ctx context.Context, way int) {
 	switch s.must(claim.Context().Err()); way {
 	case 0:
 		s.must(claim.AckWith(ctx, coord.CreateOp("/"+item.data, nil)), claim.Release(ctx))
-		_, recorded := s.Node("/" + item.data)
-		require.True(s, recorded)
+		require.True(s, s.exists("/"+item.data))
 		s.ready = remove(s.ready, item)
 	case 1:
 		s.must(claim.Release(ctx))

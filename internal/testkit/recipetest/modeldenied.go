@@ -1,0 +1,108 @@
+package recipetest
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/layout"
+	"github.com/paddock/paddock/recipes"
+)
+
+// A stockedQueue has one of each kind of node, and knows how many items it should have.
+type stockedQueue struct {
+	*modelRun
+	letter string
+	want   [4]int // waiting, claimed, delayed and dead
+}
+
+func stockQueue(ctx context.Context, m *modelRun) *stockedQueue {
+	q, letter := jobsAt(m.clients[0]), layout.DeadLetter(itemName(0), 3, 1)
+	dead := jobsPath + "/" + layout.Dead + "/" + letter
+	m.must(m.Preload(map[string][]byte{dead: []byte("dead"), layout.LastError(dead): []byte("failed")}))
+	m.must(q.WithKey("k").Put(ctx, []byte("best"), 1), q.Put(ctx, []byte("worse"), 2), q.PutAt(ctx, nil, 0, time.Now().Add(time.Hour)))
+	return &stockedQueue{m, letter, [4]int{2, 0, 1, 1}}
+}
+
+// use makes one call of each kind, and returns the names of those that were refused.
+func (s *stockedQueue) use(ctx context.Context, q *recipes.Queue) (refused []string) {
+	try := func(call string, err error, change [4]int) (allowed bool) {
+		if err != nil {
+			require.ErrorIs(s, err, coord.ErrNoAuth, call)
+			refused = append(refused, call)
+			return false
+		}
+		for i, n := range change {
+			s.want[i] += n
+		}
+		return true
+	}
+	if stats, err := q.Stats(ctx); try("Stats", err, [4]int{}) {
+		s.must(same("the stats", []any{countsOf(stats), stats.Oldest.IsZero()}, []any{s.want, false}))
+	}
+	if letters, err := q.DeadLetters(ctx); try("DeadLetters", err, [4]int{}) {
+		require.Equal(s, []recipes.DeadLetter{{ID: s.letter, Data: []byte("dead"), Priority: 3, Deliveries: 1, LastError: "failed"}}, letters)
+	}
+	try("WithKey", q.WithKey("k").Put(ctx, nil, 1), [4]int{})
+	try("Put", q.PutAt(ctx, nil, 2, time.Now().Add(-time.Second)), [4]int{1})
+	try("PutAt", q.PutAt(ctx, nil, 2, time.Now().Add(time.Hour)), [4]int{2: 1})
+	try("Requeue", q.Requeue(ctx, s.letter), [4]int{1, 0, 0, -1})
+	if claim, err := q.WithMaxDeliveries(1).TryTake(ctx); try("TryTake", err, [4]int{}) {
+		s.must(same("the item", string(claim.Data()), "best"))
+		try("Ack", claim.Ack(ctx), [4]int{-1})
+	}
+	return refused
+}
+
+// permExists stands for the permission to ask whether a node exists, which only ZooKeeper 3.9 checks.
+const permExists coord.Perm = 0
+
+// deniedModel takes a permission away on each node of a queue in turn. Every call then gives the right
+// result, or says that it is not allowed and has no effect. Some need less than others.
+func deniedModel(ctx context.Context, m *modelRun) {
+	m.Heal()
+	for _, each := range []struct {
+		below   string // the prefix of the nodes, with nth to tell them apart
+		nth     int
+		lacks   coord.Perm
+		refused string
+	}{
+		{"", 0, coord.PermRead, "Stats TryTake"},
+		{"", 0, permExists, "TryTake"},
+		{"", 0, coord.PermCreate, "WithKey Put PutAt Requeue TryTake"},
+		{"/revision", 0, coord.PermRead, "TryTake"},
+		{"/revision", 0, permExists, "WithKey Put Requeue"},
+		{"/revision", 0, coord.PermWrite, "Requeue"},
+		{"/priority-001", 0, coord.PermRead, "Stats TryTake"},
+		{"/priority-001", 0, permExists, "WithKey"},
+		{"/priority-001", 0, coord.PermDelete, "Ack"},
+		{"/priority-001", 1, coord.PermRead, "TryTake"},
+		{"/priority-001", 1, permExists, "Stats WithKey"},
+		{"/priority-001", 1, coord.PermWrite, ""},
+		{"/priority-002", 0, coord.PermRead, "Stats"},
+		{"/priority-002", 0, coord.PermCreate, "Put"},
+		{"/delayed", 0, coord.PermRead, "Stats TryTake"},
+		{"/delayed", 0, permExists, "TryTake"},
+		{"/delayed", 0, coord.PermCreate, "PutAt"},
+		{"/dead", 0, coord.PermRead, "Stats DeadLetters"},
+		{"/dead", 0, coord.PermDelete, "Requeue"},
+		{"/dead", 1, coord.PermRead, "DeadLetters Requeue"},
+		{"/keys", 0, permExists, "WithKey"},
+		{"/keys", 1, coord.PermRead, "WithKey"},
+		{"/keys", 1, coord.PermDelete, ""},
+		{"/keys", 2, coord.PermRead, "WithKey"},
+		{"/keys", 2, coord.PermWrite, ""},
+	} {
+		s := stockQueue(ctx, m)
+		path := m.below(jobsPath + each.below)[each.nth]
+		m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ each.lacks)}, coord.AnyVersion))
+		hidden := func(op coord.Op) bool { return each.lacks == permExists && op.Kind == coord.OpExists && op.Path == path }
+		refused := s.use(ctx, recipes.NewQueue(refusingIf(m.clients[1], hidden, coord.ErrNoAuth), jobsPath))
+		require.Equal(m, each.refused, strings.Join(refused, " "), "what is refused without permission %v on %s", each.lacks, path)
+		m.apply(ctx, coord.SetACLOp(path, readable, coord.AnyVersion))
+		m.must(same("the queue", countsOf(got(jobsAt(m.clients[0]).Stats(ctx))(m)), s.want), recipes.DeleteAll(ctx, m.clients[0], jobsPath))
+	}
+}

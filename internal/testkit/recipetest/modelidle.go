@@ -1,0 +1,263 @@
+package recipetest
+
+import (
+	"context"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/layout"
+	"github.com/paddock/paddock/recipes"
+)
+
+// distant returns a client whose every round trip takes so much longer.
+func distant(c coord.Coordinator, trip time.Duration) coord.Coordinator {
+	return coord.Intercept(c, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		time.Sleep(trip)
+		return next(ctx, ops...)
+	})
+}
+
+// inAnyOrder takes every step, in an order that it draws.
+func (m *modelRun) inAnyOrder(steps ...func()) {
+	for len(steps) > 0 {
+		i := m.Choose(len(steps))
+		steps[i]()
+		steps = slices.Delete(steps, i, i+1)
+	}
+}
+
+// itemPaths returns the paths of the items of one priority.
+func (m *modelRun) itemPaths(priority int) []string {
+	return slices.DeleteFunc(m.below(jobsPath+"/"+layout.PriorityDir(priority)+"/"), func(path string) bool { return !strings.Contains(path, string(layout.Item)) })
+}
+
+// itemName returns the name of an item that a model stores by hand.
+func itemName(number int) string {
+	return layout.WithSequence(layout.Item.Name(strings.Repeat("0", 36)), int64(number))
+}
+
+// A bystander is an idle consumer that waits behind some dead ones.
+type bystander struct {
+	*modelRun
+	ctx    context.Context
+	client coord.Coordinator
+	other  *recipes.Queue // of a producer and consumer that is never idle
+	dead   []string
+	// least and most bound the head start that it gives the others.
+	least, most time.Duration
+	taking      *future[*recipes.Claim]
+	looked      atomic.Pointer[time.Time] // its first request since it began to wait
+}
+
+// bystanderModel has an idle consumer that is not the first. It makes no request while others see to the
+// items. It looks at one that stays unclaimed, after a head start for each doubling of those ahead.
+func bystanderModel(ctx context.Context, m *modelRun) {
+	m.Heal()
+	rank, trip := pick(m, 2, 1, 4), pick(m, 0, 15*time.Millisecond+1, 60*time.Millisecond+1)
+	headStart := func(trips time.Duration) time.Duration {
+		return time.Duration(bits.Len(uint(rank))) * min(max(trips*trip, 100*time.Millisecond), 500*time.Millisecond)
+	}
+	b := &bystander{modelRun: m, ctx: ctx, other: recipes.NewQueue(m.clients[0], jobsPath), least: headStart(10), most: headStart(20)}
+	b.client = coord.Intercept(distant(m.clients[1], trip), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		now := time.Now()
+		b.looked.CompareAndSwap(nil, &now)
+		return next(ctx, ops...)
+	})
+	for i := range rank {
+		b.dead = append(b.dead, jobsPath+"/"+layout.Idle+"/"+layout.WithSequence(layout.Lock.Name(strings.Repeat("0", 36)), int64(i)))
+		m.must(m.Preload(map[string][]byte{b.dead[i]: nil}))
+	}
+	m.inAnyOrder(b.staysQuiet, b.getsWhatIsLeft, b.getsWhatFallsDue, b.sharesABurst, b.missesNothing)
+
+	b.wait(b.client)
+	for _, path := range b.dead {
+		b.quiet("while one is ahead")
+		m.evict(ctx, path)
+	}
+	settle()
+	require.Len(m, m.clients[1].(interface{ Watches() []string }).Watches(), 1, "the first consumer needs one watch")
+	b.looked.Store(nil)
+	b.gets(b.put(), 0, 0)
+}
+
+// wait begins a take, and returns once that is idle.
+func (b *bystander) wait(c coord.Coordinator) {
+	b.taking = begin(b.ctx, recipes.NewQueue(c, jobsPath).Take)
+	settle()
+	b.looked.Store(nil)
+}
+
+func (b *bystander) put() time.Time {
+	b.must(b.other.Put(b.ctx, nil, 0))
+	return time.Now()
+}
+
+// claim has the other consumer take an item, well within its head start.
+func (b *bystander) claim() *recipes.Claim {
+	settleBriefly()
+	return got(b.other.TryTake(b.ctx))(b)
+}
+
+func (b *bystander) quiet(when string) {
+	time.Sleep(2 * time.Second)
+	require.Nil(b, b.looked.Load(), "it has looked %s", when)
+}
+
+// gets fails unless the take looks so long after since, and gets an item.
+func (b *bystander) gets(since time.Time, least, most time.Duration) {
+	time.Sleep(time.Until(since.Add(most + 2*time.Second)))
+	claim := got(b.taking.result())(b)
+	require.WithinRange(b, *b.looked.Load(), since.Add(least-time.Microsecond), since.Add(most+2*time.Millisecond))
+	b.must(claim.Ack(b.ctx))
+}
+
+func (b *bystander) staysQuiet() {
+	b.put()
+	early := b.claim()
+	b.wait(b.client)
+	b.put()
+	b.must(early.Ack(b.ctx), b.claim().Release(b.ctx), b.claim().Ack(b.ctx))
+	b.quiet("at items that another has finished")
+
+	b.must(b.other.PutAt(b.ctx, nil, 0, time.Now().Add(time.Second)))
+	settle()
+	b.must(b.claim().Ack(b.ctx))
+	b.quiet("at a delayed item that another has finished")
+
+	b.put()
+	claim := b.claim()
+	b.quiet("at an item that is claimed")
+	b.put()
+	for _, path := range b.itemPaths(0) {
+		b.evict(b.ctx, path)
+	}
+	b.must(claim.Release(b.ctx))
+	b.quiet("at items that an operator has deleted")
+
+	for _, name := range []string{"notes/" + itemName(0), "notes/" + layout.Taken(itemName(0)), "notes/priority-000/" + itemName(0), "priority-000/notes", "delayed/notes", "idle/notes"} {
+		b.must(b.Preload(map[string][]byte{jobsPath + "/" + name: nil}))
+		settleBriefly()
+		b.apply(b.ctx, coord.SetOp(b.dead[0], nil, coord.AnyVersion))
+		b.quiet("at " + name)
+		b.evict(b.ctx, jobsPath+"/"+name)
+	}
+	b.quiet("at nodes of no kind")
+	b.gets(b.put(), b.least, b.most)
+}
+
+func (b *bystander) getsWhatIsLeft() {
+	b.wait(b.client)
+	b.put()
+	claim := b.claim()
+	settle()
+	b.must(claim.Release(b.ctx))
+	b.gets(time.Now(), b.least, b.most)
+
+	b.wait(b.client) // Neither a later item nor an edit puts the look off.
+	since := b.put()
+	settleBriefly()
+	b.apply(b.ctx, coord.SetOp(b.itemPaths(0)[0], nil, coord.AnyVersion))
+	b.must(b.other.PutAt(b.ctx, nil, 0, time.Now().Add(time.Hour)))
+	if len(b.dead) > 1 {
+		b.put()
+		defer func() { b.must(b.claim().Ack(b.ctx)) }()
+	}
+	b.gets(since, b.least, b.most)
+}
+
+func (b *bystander) getsWhatFallsDue() {
+	for _, known := range []bool{true, false} {
+		if !known {
+			b.wait(b.client)
+		}
+		due := time.Now().Add(4 * time.Second)
+		if b.must(b.other.PutAt(b.ctx, nil, 0, due)); known {
+			b.wait(b.client)
+		}
+		time.Sleep(time.Until(due))
+		settleBriefly()
+		b.must(b.other.PutAt(b.ctx, nil, 0, due.Add(time.Hour)))
+		b.gets(due, b.least, b.most)
+	}
+}
+
+// sharesABurst has more items come than there are consumers ahead, so there is no head start.
+func (b *bystander) sharesABurst() {
+	b.wait(b.client)
+	for range b.dead {
+		b.put()
+	}
+	settleBriefly()
+	b.gets(b.put(), 0, 0)
+	for range b.dead {
+		b.must(b.claim().Ack(b.ctx))
+	}
+}
+
+// missesNothing has items come while the consumer has no watch on them.
+func (b *bystander) missesNothing() {
+	isWatch := func(op coord.Op) bool { return op.Kind == coord.OpWatch }
+	b.wait(around(b.client, false, isWatch, func() { b.put() }))
+	b.must(got(b.taking.result())(b).Ack(b.ctx))
+
+	b.wait(b.client)
+	b.must(b.Inject(b.ctx, fault.Refuse("b").For(time.Second/4)))
+	b.gets(b.put(), 0, 2*time.Second)
+
+	b.wait(refusingIf(b.client, isWatch, fmt.Errorf("no such watch: %w", errRefused)))
+	b.gets(b.put(), 0, 0)
+}
+
+// refusingIf returns a client whose requests fail with err if they match.
+func refusingIf(c coord.Coordinator, matches func(coord.Op) bool, err error) coord.Coordinator {
+	return coord.Intercept(c, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		if !slices.ContainsFunc(ops, matches) {
+			return next(ctx, ops...)
+		}
+		results := make([]coord.Result, len(ops))
+		for i, op := range ops {
+			if results[i].Err = err; !matches(op) {
+				results[i] = next(ctx, op)[0]
+			}
+		}
+		return results
+	})
+}
+
+// streamModel has a consumer wait between the items of a steady stream. Each costs four writes, since it
+// gets in line among the idle only once the stream pauses, or if it is not alone.
+func streamModel(ctx context.Context, m *modelRun) {
+	m.Heal()
+	var t meter
+	producer, consumer := recipes.NewQueue(t.on(m.clients[0]), jobsPath), recipes.NewQueue(t.on(m.clients[1]), jobsPath)
+	pass := func(pause, delay time.Duration) (wasInLine bool) {
+		claims := make(chan *recipes.Claim)
+		go func() { claims <- got(consumer.Take(ctx))(m) }()
+		time.Sleep(pause + 11)
+		wasInLine = len(m.below(jobsPath+"/"+layout.Idle+"/")) > 0
+		due := time.Now().Add(delay)
+		m.must(producer.PutAt(ctx, nil, 0, due), (<-claims).Ack(ctx))
+		require.WithinRange(m, time.Now(), due, due.Add(2*time.Millisecond))
+		return wasInLine
+	}
+	const brief, long = 100 * time.Millisecond, 600 * time.Millisecond
+	for i := range 7 {
+		writes := t.during(func() { pass(brief, 0) }).writes
+		require.True(m, i < 5 || writes == 4, "an item in a steady stream has cost %d writes", writes)
+	}
+	for range 2 {
+		m.must(same("whether it has got in line", []bool{pass(long, 0), pass(brief, brief), pass(brief, long)}, []bool{true, false, false}))
+		m.must(producer.PutAt(ctx, nil, 0, time.Now().Add(time.Hour)))
+	}
+	m.must(producer.Put(ctx, nil, 0))
+	claim := got(producer.Take(ctx))(m)
+	m.must(same("whether it has got in line beside another", pass(brief, 0), true), claim.Ack(ctx))
+}

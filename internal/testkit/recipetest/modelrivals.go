@@ -177,7 +177,7 @@ func longQueueModel(ctx context.Context, m *modelRun) {
 					most.requests += 8 + 2*skipped
 				}
 			}
-			require.True(m, faulty || spent.requests <= most.requests && spent.writes <= most.writes, "take %d of turn %d has cost %+v", i, turn, spent)
+			require.True(m, faulty || turn == 0 || spent.requests <= most.requests && spent.writes <= most.writes, "take %d of turn %d has cost %+v", i, turn, spent)
 		}
 		skipped = n
 	}

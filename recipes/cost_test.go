@@ -149,17 +149,6 @@ func TestBusyProducersThatDelayItemsForOneMomentLoseNone(t *testing.T) {
 	})
 }
 
-func TestAckThatIsLostWithItsTicketIsNotVouchedForByASpare(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		q := recipes.NewQueue(w.losingTicket("-claim-"), "/q")
-		for range 5 {
-			require.NoError(t, q.Put(w.ctx, nil, 0))
-		}
-		require.ErrorIs(t, start(w, q.Take).must().Ack(w.ctx), coord.ErrUnknownOutcome)
-		require.Equal(t, 5, start(w, q.Len).must())
-	})
-}
-
 func TestDelayedItemCostsTheSameWhateverTheBacklog(t *testing.T) {
 	onSimAndStore(t, func(t *testing.T, w *world) {
 		var (

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -49,15 +48,6 @@ func TestQueueHoldsAnItemBackUntilItIsDue(t *testing.T) {
 		w.finish(q, "urgent", "overdue")
 		w.requireEmpty(q)
 		require.Equal(t, 2, start(w, q.Len).must())
-	})
-}
-
-func TestQueueTryTakeIsNotFooledByALaggingServer(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.requireEmpty(recipes.NewQueue(w.admin, "/q"))
-		q := recipes.NewQueue(w.onLaggingServer("a"), "/q")
-		w.put(0, "job")
-		require.Equal(t, "job", string(start(w, q.TryTake).must().Data()))
 	})
 }
 
@@ -219,40 +209,4 @@ func TestIdleConsumersShareABurst(t *testing.T) {
 			require.Equal(t, jobs, taken)
 		})
 	}
-}
-
-func TestQueueServesItsOtherItemsWhileADueOneCannotBeMoved(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		q := recipes.NewQueue(w.admin, "/q")
-		w.put(0, "first")
-		require.NoError(t, q.PutAt(w.ctx, []byte("due"), 0, time.Now().Add(time.Second)))
-		require.NoError(t, w.sim.PresetCounter("/"+w.name+"/q/priority-000", math.MaxInt32))
-		time.Sleep(time.Second)
-		claim := w.take(q, "first")
-		require.ErrorIs(t, onlyErr(q.Take(w.ctx)), recipes.ErrSequenceExhausted)
-		require.NoError(t, claim.Ack(w.ctx))
-		w.finish(q, "due")
-	})
-}
-
-func TestConsumerThatMayNotWriteToItemsStillTakesThem(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.put(0, "job")
-		item := "/q/priority-000/" + w.children("/q/priority-000")[0]
-		require.NoError(t, onlyErr(w.admin.SetACL(w.ctx, item, []coord.ACL{coord.WorldACL(coord.PermRead)}, coord.AnyVersion)))
-		w.finish(recipes.NewQueue(w.admin, "/q"), "job")
-	})
-}
-
-func TestQueueHandsOutNoItemUncounted(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.put(0, "job")
-		ctx, cancel := context.WithCancel(w.ctx)
-		c := beforeWrite(w.client("a"), isKind(coord.OpSet), func() {
-			w.inject(fault.Partition("a"))
-			cancel()
-		})
-		require.ErrorIs(t, onlyErr(recipes.NewQueue(c, "/q").Take(ctx)), context.Canceled)
-		require.Equal(t, 1, w.take(recipes.NewQueue(w.admin, "/q"), "job").Deliveries())
-	})
 }

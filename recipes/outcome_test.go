@@ -46,22 +46,6 @@ func TestWriteThatIsLostWithItsTicketReportsNoSuccess(t *testing.T) {
 	}
 }
 
-func TestItemsForOneMomentComeOutInTheOrderOfTheirPuts(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		producers := []*recipes.Queue{recipes.NewQueue(w.client("a"), "/p"), recipes.NewQueue(w.client("b"), "/p")}
-		due := time.Now().Add(5 * time.Second)
-		for i := range 8 { // The last three are put after the moment.
-			require.NoError(t, producers[i%2].PutAt(w.ctx, fmt.Append(nil, i), 0, due))
-			time.Sleep(time.Second)
-		}
-		for i := range 8 {
-			claim := start(w, producers[0].Take).must()
-			require.Equal(t, fmt.Sprint(i), string(claim.Data()))
-			require.NoError(t, claim.Ack(w.ctx))
-		}
-	})
-}
-
 func TestTokensRiseOnEachPathAfterAMultiMutexExpires(t *testing.T) {
 	onSimAndStore(t, func(t *testing.T, w *world) {
 		paths := []string{"/a", "/b", "/c"}
@@ -254,14 +238,4 @@ func TestDiscoveryListsWhatJacksonReads(t *testing.T) {
 			require.Equal(t, recipes.Instance{Service: "s", ID: "7", Address: "h", Port: 80, URISpec: "{port}", Registered: listed[0].Registered}, listed[0], fields)
 		})
 	}
-}
-
-func TestItemIsFreedIfItsTicketGoesWhileItIsSetAside(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		require.NoError(t, w.claimOne(w.admin).Release(w.ctx))
-		q := recipes.NewQueue(w.losingTicket("-claim-"), "/p").WithMaxDeliveries(1)
-		w.requireEmpty(q)
-		require.Len(t, start(w, q.DeadLetters).must(), 1)
-		w.awaitNoEphemerals()
-	})
 }

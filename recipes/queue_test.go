@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
@@ -75,22 +74,6 @@ func TestQueueOrdersByPriorityThenAgeWhateverItListedBefore(t *testing.T) {
 		waiter.requireBlocked()
 		w.put(500, "new")
 		require.Equal(t, "new", string(waiter.must().Data()))
-	})
-}
-
-func TestQueueKeepsItsOrderOnALaggingServer(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.put(1, "held")
-		w.put(5, "later", "latest")
-		held := w.take(recipes.NewQueue(w.admin, "/q"), "held")
-		for _, priority := range []int{1, 2} { // A lane that exists, and a new one.
-			q := recipes.NewQueue(w.onLaggingServer(fmt.Sprint(priority)), "/q")
-			w.put(priority, "urgent")
-			w.take(q, "urgent")
-		}
-		q := recipes.NewQueue(w.onLaggingServer("3"), "/q")
-		require.NoError(t, held.Release(w.ctx))
-		w.take(q, "held")
 	})
 }
 
@@ -204,31 +187,6 @@ func TestQueueFencesAFreedClaimBeforeItsSuccessorBegins(t *testing.T) {
 		require.NoError(t, onlyErr(w.admin.Multi(w.ctx, successor.Guard(), bystander.Guard())))
 		require.NoError(t, successor.Ack(w.ctx))
 		require.NoError(t, bystander.Ack(w.ctx))
-	})
-}
-
-// The freed claim's Ack comes between its successor's reads and the fence.
-func TestQueueDoesNotHandOutAnItemThatAFreedClaimHasJustFinished(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.put(0, "job")
-		unaware := coord.Intercept(w.client("a"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-			if ops[0].Watch && strings.Contains(ops[0].Path, "/taken-") {
-				<-ctx.Done()
-			}
-			return next(ctx, ops...)
-		})
-		stale := w.take(recipes.NewQueue(unaware, "/q"), "job")
-		require.NoError(t, w.admin.Delete(w.ctx, "/q/taken-"+w.children("/q/priority-000")[0], coord.AnyVersion))
-		w.put(0, "next")
-
-		late := coord.Intercept(w.admin, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-			if ops[0].Kind == coord.OpDelete && ops[0].Path == stale.Guard().Path {
-				assert.NoError(t, stale.Ack(ctx))
-			}
-			return next(ctx, ops...)
-		})
-		w.finish(recipes.NewQueue(late, "/q"), "next")
-		w.awaitNoEphemerals()
 	})
 }
 

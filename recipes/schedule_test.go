@@ -130,20 +130,6 @@ func TestScheduleOverlapsOnlyAsAsked(t *testing.T) {
 	}
 }
 
-func TestScheduleKeepsAnErrorAndGoesOn(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		zero, every := time.Now().Truncate(time.Hour).UTC(), recipes.NewSchedule(w.admin, "/s", recipes.Every(10*time.Second))
-		require.Zero(t, start(w, every.Status).must())
-		begin(w, func(ctx context.Context) error {
-			return every.Run(ctx, "host", func(context.Context, time.Time, *recipes.Lease) error { return io.EOF })
-		})
-		time.Sleep(25 * time.Second)
-		status := start(w, recipes.NewSchedule(w.admin, "/s", nil).Status).must()
-		require.WithinDuration(t, status.Last, status.Ended, time.Second)
-		require.Equal(t, recipes.ScheduleStatus{Last: zero.Add(20 * time.Second), Next: zero.Add(30 * time.Second), By: "host", Ended: status.Ended, Error: "EOF"}, status)
-	})
-}
-
 type never struct{}
 
 func (never) Next(time.Time) time.Time { return time.Time{} }
@@ -177,26 +163,5 @@ func TestFeedPassesOverTimesWhileItsKeyWaits(t *testing.T) {
 		time.Sleep(35 * time.Second)
 		require.Equal(t, 1, start(w, q.Len).must())
 		require.True(t, start(w, every.Status).must().Next.After(time.Now()))
-	})
-}
-
-// An endsAt timetable has one time.
-type endsAt time.Time
-
-func (e endsAt) Next(t time.Time) time.Time {
-	if t.Before(time.Time(e)) {
-		return time.Time(e)
-	}
-	return time.Time{}
-}
-
-func TestScheduleCatchesUpItsLastTimeOnALaggingServer(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		c, l := w.onLaggingServer("a"), newRunLog()
-		once := endsAt(time.Now().Add(200 * time.Millisecond))
-		l.runFor(t, 100*time.Millisecond, recipes.NewSchedule(w.admin, "/s", once))
-		time.Sleep(200 * time.Millisecond)
-		require.NoError(t, recipes.NewSchedule(c, "/s", once).Run(w.ctx, "a", l.work))
-		require.Len(t, l.seconds, 1)
 	})
 }

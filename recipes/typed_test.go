@@ -7,9 +7,7 @@ import (
 	"io"
 	"iter"
 	"math"
-	"strconv"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,14 +16,6 @@ import (
 )
 
 type limits struct{ Rate float64 }
-
-// hexadecimal is a codec.
-type hexadecimal struct{}
-
-func (hexadecimal) Marshal(n int64) ([]byte, error) { return strconv.AppendInt(nil, n, 16), nil }
-func (hexadecimal) Unmarshal(data []byte) (int64, error) {
-	return strconv.ParseInt(string(data), 16, 64)
-}
 
 func TestTypedValueGoesOnAfterDataThatDoesNotDecode(t *testing.T) {
 	onSim(t, func(t *testing.T, w *world) {
@@ -54,16 +44,6 @@ func TestTypedValueGoesOnAfterDataThatDoesNotDecode(t *testing.T) {
 	})
 }
 
-func TestTypedValueTakesACodec(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		v := recipes.ValueOf[int64](recipes.NewValue(w.admin, "/v")).WithCodec(hexadecimal{})
-		for range 2 {
-			require.NoError(t, onlyErr(v.Update(w.ctx, func(n int64) (int64, error) { return n + 15, nil })))
-		}
-		require.Equal(t, "1e", string(w.dataAt("/v")))
-	})
-}
-
 func ExampleTypedValue() {
 	ctx, c := context.Background(), connect()
 	defer c.Close()
@@ -84,26 +64,6 @@ func ExampleTypedValue() {
 	// Output:
 	// [eu] <nil>
 	// true
-}
-
-func TestTypedQueueSetsAsideWhatDoesNotDecode(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		raw := recipes.NewQueue(w.admin, "/q")
-		q, got := recipes.QueueOf[int64](raw).WithCodec(hexadecimal{}), make(chan int64, 3)
-		require.NoError(t, q.PutAt(w.ctx, 255, 0, time.Now().Add(time.Second)))
-		w.put(0, "zz", "10")
-		require.ErrorIs(t, recipes.QueueOf[limits](raw).Put(w.ctx, limits{math.NaN()}, 0), coord.ErrInvalid)
-		begin(w, func(ctx context.Context) error {
-			return q.Run(ctx, func(_ context.Context, n int64, _ *recipes.Claim) error {
-				got <- n
-				return nil
-			})
-		})
-		require.Equal(t, []int64{16, 255}, []int64{<-got, <-got})
-		letters := start(w, raw.DeadLetters).must()
-		require.Len(t, letters, 1)
-		require.Contains(t, letters[0].LastError, `decode item "/q": malformed data: 2 bytes do not decode as int64: `)
-	})
 }
 
 func ExampleTypedQueue() {

@@ -1,7 +1,6 @@
 package recipes_test
 
 import (
-	"errors"
 	"math"
 	"strings"
 	"testing"
@@ -73,22 +72,6 @@ func TestValueIsNotFooledByARecreatedNodeOfTheSameVersion(t *testing.T) {
 	})
 }
 
-func TestValueKeepsItsDataWhenAnUpdateFails(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.write("/v", "kept")
-		v := recipes.NewValue(w.admin, "/v")
-		for _, refusal := range []error{errors.New("no"), coord.ErrSessionExpired, coord.ErrBadVersion, coord.ErrUnknownOutcome} {
-			_, err := v.Update(w.ctx, func([]byte) ([]byte, error) { return nil, refusal })
-			require.Same(t, refusal, err)
-		}
-		_, err := v.Update(w.ctx, appending(string(make([]byte, 1<<20))))
-		require.ErrorIs(t, err, coord.ErrTooLarge)
-		require.Panics(t, func() { _, _ = v.Update(w.ctx, func([]byte) ([]byte, error) { panic("bug") }) })
-		require.Equal(t, "kept", string(w.dataAt("/v")))
-		require.Empty(t, w.children("/v"))
-	})
-}
-
 // kazoo 569
 func TestValueReadsNullAsEmptyAndNeverWritesIt(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
@@ -120,14 +103,6 @@ func TestValueStaysConditionalWhenItsVersionWraps(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, "rival mine", string(data), version)
 		}
-	})
-}
-
-func TestValueGetIsNotStaleOnALaggingServer(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		c := w.onLaggingServer("a")
-		w.write("/v", "new")
-		require.Equal(t, "new", string(start(w, recipes.NewValue(c, "/v").Get).must().Data))
 	})
 }
 

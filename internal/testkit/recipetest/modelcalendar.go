@@ -139,7 +139,7 @@ func offsetsModel(ctx context.Context, m *modelRun) {
 		zone, from, want string
 	}{
 		{"a gap", at(2, 30), newYork, "2026-03-07 12:00", "08 03:00-0400, 09 02:30-0400"},
-		{"just after a gap", at(3, 0), newYork, "2026-03-07 12:00", "08 03:00-0400"},
+		{"in a gap and just after", daily{[]int{2, 3}, 0}, newYork, "2026-03-07 12:00", "08 03:00-0400, 09 02:00-0400"},
 		{"a repeat", at(1, 30), newYork, "2026-10-31 12:00", "01 01:30-0400, 02 01:30-0500"},
 		{"just after a repeat", at(2, 0), newYork, "2026-10-31 12:00", "01 02:00-0500"},
 		{"a gap at midnight", at(0, 0), saoPaulo, "2018-11-03 12:00", "04 01:00-0200, 05 00:00-0200"},

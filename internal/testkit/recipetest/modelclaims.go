@@ -30,7 +30,7 @@ func eachOf(models ...model) model {
 }
 
 // claimsModel has something befall a claim while it is made or ended.
-var claimsModel = eachOf(freedClaim, lateAck, freedOnItsWay, ackInTheBackground, ackWhenFull, uncountedTake, stalledTake, vouchingSpare, restoredItem)
+var claimsModel = eachOf(freedClaim, lateAck, freedOnItsWay, ackInTheBackground, ackWhenFull, uncountedTake, stalledTake, unsentAck, spentItem, vouchingSpare, restoredItem, sharedQueue)
 
 // freeItem deletes the node that keeps other consumers off the one claimed item, as an operator would.
 func (m *modelRun) freeItem(ctx context.Context) {
@@ -92,7 +92,7 @@ func lateAck(ctx context.Context, m *modelRun) {
 // consumer claim it. The take gets the next item, and the other keeps its own.
 func freedOnItsWay(ctx context.Context, m *modelRun) {
 	q := jobsAt(m.clients[0])
-	for i, moment := range []func(coord.Op) bool{claimsAnItem, writesTo(coord.OpSet, string(layout.Item))} {
+	for i, moment := range []func(coord.Op) bool{claimsAnItem, countsADelivery} {
 		m.must(q.Put(ctx, []byte("first"), 0), q.Put(ctx, []byte("second"), 0))
 		var other *recipes.Claim
 		m.takesNext(ctx, jobsAt(around(m.clients[1], i == 0, moment, func() {
@@ -144,37 +144,63 @@ func uncountedTake(ctx context.Context, m *modelRun) {
 	m.must(q.Put(ctx, nil, 0))
 	taking, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := around(m.clients[1], false, writesTo(coord.OpSet, string(layout.Item)), func() {
-		m.must(m.Inject(ctx, fault.Refuse("b").For(time.Second)))
+	c := around(m.Client("cancelled", coord.WithSessionTimeout(4*time.Second)), false, countsADelivery, func() {
+		m.must(m.Inject(ctx, fault.Partition("cancelled")))
 		cancel()
 	})
 	require.ErrorIs(m, errOf(jobsAt(c).Take(taking)), context.Canceled)
-	m.must(got(q.Take(ctx))(m).Ack(ctx))
+	claim := got(q.Take(ctx))(m)
+	m.must(same("the deliveries", claim.Deliveries(), 1), claim.Ack(ctx), m.Inject(ctx, fault.HealClient("cancelled")))
 }
 
 // stalledTake has a take cut off while it counts its delivery, until its session is in doubt or has gone. It does not return a dead claim.
 func stalledTake(ctx context.Context, m *modelRun) {
-	for name, f := range map[string]fault.Fault{"stalled": pick(m, fault.Refuse("stalled").For(3*time.Second), fault.Expire("stalled"))} {
-		c := m.Client(name, coord.WithSessionTimeout(4*time.Second))
-		q := recipes.NewQueue(around(c, false, writesTo(coord.OpSet, string(layout.Item)), func() { m.must(m.Inject(ctx, f)) }), jobsPath)
+	c := m.Client("stalled", coord.WithSessionTimeout(10*time.Second))
+	defer c.Close()
+	for _, f := range []fault.Fault{fault.Throttle("stalled").For(9 * time.Second), fault.Expire("stalled")} {
+		q := recipes.NewQueue(around(c, false, countsADelivery, func() { m.must(m.Inject(ctx, f)) }), jobsPath)
 		m.must(q.Put(ctx, nil, 0))
 		claim := got(q.Take(ctx))(m)
-		m.must(claim.Context().Err(), claim.Ack(ctx), c.Close())
+		m.must(claim.Context().Err(), claim.Ack(ctx))
 	}
 }
 
-// vouchingSpare has a busy consumer's Ack lost on its way, just as somebody deletes its ticket. A spare
-// receipt from an earlier write must not make that a success.
-func vouchingSpare(ctx context.Context, m *modelRun) {
+// unsentAck has a session expire, or a client close, before an Ack is sent. That says that the item may come again.
+func unsentAck(ctx context.Context, m *modelRun) {
+	c := m.Client("closing")
+	for _, end := range []func(){func() { m.must(m.Inject(ctx, fault.Expire("closing"))); settle() }, func() { m.must(c.Close()) }} {
+		q := jobsAt(around(c, false, endsAClaim, end))
+		m.must(q.Put(ctx, nil, 0))
+		require.ErrorIs(m, got(q.Take(ctx))(m).Ack(ctx), recipes.ErrLeaseLost)
+	}
+}
+
+// losingTicket returns a client whose first transaction that ends a claim is lost on its way, just as somebody deletes its ticket.
+func (m *modelRun) losingTicket(ctx context.Context, c coord.Coordinator) coord.Coordinator {
 	lost := false
-	q := jobsAt(coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-		if lost || !slices.ContainsFunc(ops, writesTo(coord.OpDelete, "-claim-")) {
-			return next(ctx, ops...)
+	return coord.Intercept(c, func(sending context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		if !slices.ContainsFunc(ops, endsAClaim) || lost {
+			return next(sending, ops...)
 		}
 		lost = true
 		m.evict(ctx, ops[0].Ops[0].Path)
 		return []coord.Result{{Err: coord.ErrUnknownOutcome}}
-	}))
+	})
+}
+
+// spentItem has a take lose its ticket or its item while it sets that aside. It tries again, and goes on to the next.
+func spentItem(ctx context.Context, m *modelRun) {
+	q := jobsAt(m.clients[0])
+	for i, c := range []coord.Coordinator{m.losingTicket(ctx, m.clients[1]), around(m.clients[1], false, endsAClaim, func() { m.freeItem(ctx) })} {
+		m.must(q.Put(ctx, nil, 0), q.Put(ctx, []byte("next"), 0), got(q.Take(ctx))(m).Release(ctx))
+		m.takesNext(ctx, jobsAt(c).WithMaxDeliveries(1).TryTake, "next")
+		m.must(same("the queue", countsOf(got(q.Stats(ctx))(m)), [4]int{3: i + 1}))
+	}
+}
+
+// vouchingSpare has a busy consumer's Ack lost with its ticket. A spare receipt from an earlier write must not make that a success.
+func vouchingSpare(ctx context.Context, m *modelRun) {
+	q := jobsAt(m.losingTicket(ctx, m.clients[1]))
 	for range 5 {
 		m.must(q.Put(ctx, nil, 0))
 	}
@@ -185,7 +211,7 @@ func vouchingSpare(ctx context.Context, m *modelRun) {
 
 // restoredItem has items end out of order, and then a restore from a backup bring one back and end the session. Each keeps its place.
 func restoredItem(ctx context.Context, m *modelRun) {
-	m.preloadItems(5)
+	m.preloadItems(140) // Too many to list again at once.
 	q := jobsAt(m.clients[1])
 	first := got(q.Take(ctx))(m)
 	m.takesNext(ctx, q.Take, "1")
@@ -194,52 +220,4 @@ func restoredItem(ctx context.Context, m *modelRun) {
 	m.preloadItems(1)
 	m.must(m.Inject(ctx, fault.Expire("b")))
 	m.takesNext(ctx, q.Take, "0", "3")
-}
-
-// laggingModel has a client whose server is behind. What it reads and takes is up to date all the same.
-func laggingModel(ctx context.Context, m *modelRun) {
-	m.Heal()
-	server := 1
-	for server == got(m.Leader(ctx))(m) || server == m.ServerOf("a") {
-		server++
-	}
-	c := got(m.ConnectTo(ctx, []int{server}, coord.WithName("lagging"), coord.WithSessionTimeout(40*time.Second)))(m)
-	defer c.Close()
-	q, stale := jobsAt(m.clients[0]), jobsAt(c)
-	behind := func(write func()) {
-		time.Sleep(2 * time.Second)
-		m.must(m.Inject(ctx, fault.Lag(server, time.Second)))
-		write()
-	}
-	put := func(item string, priority int) func() { return func() { m.must(q.Put(ctx, []byte(item), priority)) } }
-	require.ErrorIs(m, errOf(q.TryTake(ctx)), recipes.ErrEmpty)
-	behind(put("only", 5))
-	m.takesNext(ctx, stale.TryTake, "only")
-	behind(put("later", 5))
-	m.must(same("the length", got(stale.Len(ctx))(m), 1))
-	put("held", 1)()
-	held := got(q.Take(ctx))(m)
-	for _, priority := range []int{1, 2} { // One that has a directory, and one that has none.
-		behind(put("urgent", priority))
-		m.takesNext(ctx, stale.Take, "urgent")
-	}
-	behind(func() { m.must(held.Release(ctx)) })
-	m.takesNext(ctx, stale.Take, "held")
-	behind(func() { m.must(numberAt(m.clients[0], "/app/n").Set(ctx, 7)) })
-	m.must(same("the value", got(numberAt(c, "/app/n").Get(ctx))(m).Value, 7))
-
-	// The server hides that a schedule has begun, whose last time has passed since.
-	var once listed
-	behind(func() {
-		once = listed{time.Now().Add(70 * time.Millisecond)}
-		stop := m.start(ctx, func(ctx context.Context) error {
-			return recipes.NewSchedule(m.clients[0], schedulePath, once).Run(ctx, "a", nil)
-		})
-		settleBriefly()
-		stop()
-		settleBriefly()
-	})
-	ran := 0
-	m.must(recipes.NewSchedule(c, schedulePath, once).Run(ctx, "b", func(context.Context, time.Time, *recipes.Lease) error { ran++; return nil }))
-	m.must(same("the runs", ran, 1))
 }

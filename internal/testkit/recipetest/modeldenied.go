@@ -99,10 +99,44 @@ func deniedModel(ctx context.Context, m *modelRun) {
 		s := stockQueue(ctx, m)
 		path := m.below(jobsPath + each.below)[each.nth]
 		m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ each.lacks)}, coord.AnyVersion))
-		hidden := func(op coord.Op) bool { return each.lacks == permExists && op.Kind == coord.OpExists && op.Path == path }
+		hidden := func(op coord.Op) bool {
+			return each.lacks == permExists && op.Kind == coord.OpExists && op.Path == path
+		}
 		refused := s.use(ctx, recipes.NewQueue(refusingIf(m.clients[1], hidden, coord.ErrNoAuth), jobsPath))
 		require.Equal(m, each.refused, strings.Join(refused, " "), "what is refused without permission %v on %s", each.lacks, path)
 		m.apply(ctx, coord.SetACLOp(path, readable, coord.AnyVersion))
 		m.must(same("the queue", countsOf(got(jobsAt(m.clients[0]).Stats(ctx))(m)), s.want), recipes.DeleteAll(ctx, m.clients[0], jobsPath))
 	}
+	deniedWhileClaimed(ctx, m)
+}
+
+// deniedWhileClaimed has a consumer lose the permission to create while it has an item. It can still
+// acknowledge, without a receipt. A job that cannot be moved backs off in place, and one that is interrupted goes back.
+func deniedWhileClaimed(ctx context.Context, m *modelRun) {
+	q := recipes.NewQueue(m.clients[1], jobsPath)
+	deny := func(path string, lacks coord.Perm) {
+		m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ lacks)}, coord.AnyVersion))
+	}
+	m.must(q.Put(ctx, nil, 0))
+	claim := got(q.Take(ctx))(m)
+	deny(jobsPath, coord.PermCreate)
+	m.must(claim.Ack(ctx))
+	deny(jobsPath, 0)
+
+	m.must(q.Put(ctx, nil, 0))
+	for _, result := range []error{errDone, recipes.NoRetry(errDone)} {
+		began := m.runFor(ctx, 3*time.Second, q.WithBackoff(2*time.Second, 2*time.Second), func(*recipes.Claim) error {
+			deny(jobsPath, coord.PermCreate)
+			time.AfterFunc(time.Second/2, func() { deny(jobsPath, 0) })
+			return result
+		})
+		time.Sleep(2 * time.Second)
+		m.must(same("the deliveries and the queue", []any{len(began), countsOf(got(q.Stats(ctx))(m))}, []any{2, [4]int{1}}))
+	}
+
+	deny(m.itemPaths(0)[0], coord.PermCreate)
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	require.ErrorIs(m, q.Run(running, func(context.Context, *recipes.Claim) error { stop(); return errDone }), context.Canceled)
+	m.must(got(q.TryTake(ctx))(m).Ack(ctx))
 }

@@ -187,6 +187,14 @@ func (b *bystander) getsWhatFallsDue() {
 		b.must(b.other.PutAt(b.ctx, nil, 0, due.Add(time.Hour)))
 		b.gets(due, b.least, b.most)
 	}
+
+	b.wait(b.client) // When one of two goes, another consumer seems to be moving them, and gets a new head start.
+	due := time.Now().Add(time.Second)
+	b.must(b.other.PutAt(b.ctx, nil, 0, due), b.other.PutAt(b.ctx, nil, 0, due))
+	settle()
+	settleBriefly()
+	b.evict(b.ctx, slices.Min(b.below(delayedPath+"/")))
+	b.gets(time.Now(), b.least, b.most)
 }
 
 // sharesABurst has more items come than there are consumers ahead, so there is no head start.

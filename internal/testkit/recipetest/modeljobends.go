@@ -180,7 +180,7 @@ func runInAnOutage(ctx context.Context, m *modelRun) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	m.must(q.Put(ctx, nil, 0))
-	require.ErrorIs(m, jobsAt(around(m.clients[1], true, writesTo(coord.OpSet, string(layout.Item)), stop)).Run(running, nil), context.Canceled)
+	require.ErrorIs(m, jobsAt(around(m.clients[1], true, countsADelivery, stop)).Run(running, nil), context.Canceled)
 	claim := got(q.Take(ctx))(m)
 	m.must(same("the deliveries", claim.Deliveries(), 1), claim.Ack(ctx))
 }

@@ -22,8 +22,12 @@ func writesTo(kind coord.OpKind, text string) func(coord.Op) bool {
 	}
 }
 
-// claimsAnItem matches the transaction by which a take claims.
-var claimsAnItem = writesTo(coord.OpCreate, "/"+layout.Taken(""))
+// These match the transactions of a claim.
+var (
+	claimsAnItem    = writesTo(coord.OpCreate, "/"+layout.Taken(""))
+	countsADelivery = writesTo(coord.OpSet, string(layout.Item))
+	endsAClaim      = writesTo(coord.OpDelete, string(layout.ClaimTicket("")))
+)
 
 // rivalTrip is the round trip of a loser, by which it measures its pauses.
 const rivalTrip = 10*time.Millisecond + 1

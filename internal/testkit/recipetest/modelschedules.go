@@ -19,7 +19,7 @@ import (
 const recordPath = schedulePath + "/" + layout.LastRun
 
 // schedulesModel has something befall a schedule between its times, or during a run.
-var schedulesModel = eachOf(longRun, overlappingRuns, lostRun, changedTimetable, spoiledRecord, rivalFeed)
+var schedulesModel = eachOf(longRun, overlappingRuns, lostRun, lostTurn, changedTimetable, spoiledRecord, rivalFeed)
 
 // A scheduleLog records the runs of some processes, by the seconds from its start to their nominal times.
 type scheduleLog struct {
@@ -119,6 +119,24 @@ func lostRun(ctx context.Context, m *modelRun) {
 		m.must(same("the last error", got(s.Status(ctx))(m).Error, at[1]))
 	}
 	l.hasRun(1, 4, 10)
+}
+
+// lostTurn has a process lose its lease, or the schedule its record, just as it takes a time. It runs that
+// time once if the record is there, and otherwise begins afresh.
+func lostTurn(ctx context.Context, m *modelRun) {
+	for _, each := range []struct {
+		lost string
+		ran  []int
+	}{{schedulePath + "/" + layout.Locks + "/", []int{1, 2}}, {recordPath, []int{2}}} {
+		l, due := newScheduleLog(m), time.Now().Add(time.Second)
+		takesATime := func(op coord.Op) bool { return strings.HasPrefix(op.Path, recordPath+"/") && time.Now().After(due) }
+		c := around(m.clients[1], false, takesATime, func() { m.evict(ctx, m.below(each.lost)[0]) })
+		s := recipes.NewSchedule(c, schedulePath, l.times(-1, 1, 2)).WithCatchUp(recipes.CatchUpAll)
+		stop := l.process(ctx, s, func(int, *recipes.Lease) error { return nil })
+		l.sleepUntil(2)
+		stop()
+		l.hasRun(each.ran...)
+	}
 }
 
 // changedTimetable starts a process with another timetable. It corrects the next time once, and then both wait quietly.

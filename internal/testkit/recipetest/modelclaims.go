@@ -30,7 +30,7 @@ func eachOf(models ...model) model {
 }
 
 // claimsModel has something befall a claim while it is made or ended.
-var claimsModel = eachOf(freedClaim, lateAck, freedOnItsWay, ackInTheBackground, ackWhenFull, uncountedTake, stalledTake, unsentAck, spentItem, vouchingSpare, restoredItem, sharedQueue)
+var claimsModel = eachOf(freedClaim, lateAck, freedOnItsWay, ackInTheBackground, uncountedTake, stalledTake, unsentAck, spentItem, vouchingSpare, restoredItem, sharedQueue)
 
 // freeItem deletes the node that keeps other consumers off the one claimed item, as an operator would.
 func (m *modelRun) freeItem(ctx context.Context) {

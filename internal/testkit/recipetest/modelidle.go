@@ -123,8 +123,9 @@ func (b *bystander) staysQuiet() {
 	b.put()
 	early := b.claim()
 	b.wait(b.client)
+	b.must(early.Ack(b.ctx))
 	b.put()
-	b.must(early.Ack(b.ctx), b.claim().Release(b.ctx), b.claim().Ack(b.ctx))
+	b.must(b.claim().Release(b.ctx), b.claim().Ack(b.ctx))
 	b.quiet("at items that another has finished")
 
 	b.must(b.other.PutAt(b.ctx, nil, 0, time.Now().Add(time.Second)))

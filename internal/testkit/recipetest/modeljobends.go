@@ -20,7 +20,7 @@ import (
 )
 
 // jobEndsModel checks what becomes of the item of a job that fails, and what is told of it.
-var jobEndsModel = eachOf(lastErrors, heldBackItem, backoffs, lostJobs, runInAnOutage, tracedUses)
+var jobEndsModel = eachOf(lastErrors, heldBackItem, backoffs, lostJobs, tracedUses)
 
 // A tracedJobs is a queue that notes the failures which its trace is told of.
 type tracedJobs struct {

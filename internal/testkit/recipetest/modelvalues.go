@@ -5,7 +5,6 @@ import (
 	"iter"
 	"math"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -33,7 +32,7 @@ func declinedUpdates(ctx context.Context, m *modelRun) {
 		require.Same(m, refusal, err)
 		require.Nil(m, data)
 	}
-	require.ErrorIs(m, errOf(v.Update(ctx, func([]byte) ([]byte, error) { return make([]byte, 2<<20), nil })), coord.ErrTooLarge)
+	require.ErrorIs(m, errOf(v.Update(ctx, func([]byte) ([]byte, error) { return make([]byte, 1<<20), nil })), coord.ErrTooLarge)
 	require.Panics(m, func() { _, _ = v.Update(ctx, func([]byte) ([]byte, error) { panic("a bug") }) })
 	holds, fails := coord.CheckOp(settingPath, coord.AnyVersion), coord.CheckOp("/app", 7)
 	for _, guarded := range []*recipes.Value{v.WithGuard(holds).WithGuard(fails), v.WithGuard(fails).WithGuard(holds)} {
@@ -145,13 +144,23 @@ func busyWriters(ctx context.Context, m *modelRun) {
 	var t meter
 	c, spares := recipes.NewCounter(t.on(m.clients[1]), settingPath), func() int { return len(m.below(settingPath + "/")) }
 	add := func() { m.must(errOf(c.Next(ctx))) }
-	var all sync.WaitGroup
-	for range 13 {
-		all.Go(add)
-		m.must(m.clients[0].Sync(ctx))
+	v := recipes.NewValue(m.clients[1], settingPath)
+	var nest func(depth int)
+	nest = func(depth int) { // Each write is under way until those inside it are done.
+		m.must(errOf(v.Update(ctx, func([]byte) ([]byte, error) {
+			if inner := depth - 1; inner > 0 {
+				depth = 0
+				nest(inner)
+			}
+			return nil, nil
+		})))
 	}
-	all.Wait()
+	nest(13)
 	require.InDelta(m, 5, spares(), 3)
+	settle()
+	for range 4 {
+		add()
+	}
 	for range 4 {
 		time.Sleep(400 * time.Millisecond)
 		m.must(same("the cost of a busy write", t.during(add), cost{requests: 3, writes: 1}))
@@ -169,5 +178,5 @@ func busyWriters(ctx context.Context, m *modelRun) {
 		}
 		m.must(same("the spares and the cost", []any{spares(), t.during(add)}, []any{1, cost{requests: 3, writes: 1}}))
 	}
-	m.must(same("the count", got(c.Get(ctx))(m), 31))
+	m.must(same("the count", got(c.Get(ctx))(m), 22))
 }

@@ -32,11 +32,11 @@ func onRequest(s *simtest.Sim, f func(w *ensemble.World, txn *kvstore.Txn) (behi
 
 // storeRefusals has a store turn against a client at each request of its life, or throughout in one of two
 // ways. The client's calls get the refusal or their right results, and it still cleans up after a dead session.
-func storeRefusals(s *simtest.Sim) {
-	refusal := oneOf(s, nil, coord.ErrTooLarge, coord.ErrNoAuth, coord.ErrThrottled, errors.New("the connection has broken"))
+func storeRefusals(s *simtest.Sim, k *caseCounter) {
+	refusal := eachOf(k, nil, coord.ErrTooLarge, coord.ErrNoAuth, coord.ErrThrottled, errBrokenConnection)
 	nth, times := 0, 0
 	if refusal != nil && !errors.Is(refusal, coord.ErrTooLarge) {
-		nth, times = s.Choose(45), oneOf(s, 1, 3)
+		nth, times = k.choose(45), eachOf(k, 1, 3)
 	}
 	dead := s.Client("dead", coord.WithSessionTimeout(4*time.Second))
 	succeed(s, dead, creates(34, coord.Ephemeral)...)
@@ -60,6 +60,7 @@ func storeRefusals(s *simtest.Sim) {
 func liveThroughRefusals(ctx context.Context, s *simtest.Sim) {
 	ctx, cancel := context.WithTimeout(ctx, 40*time.Second)
 	defer cancel()
+	began := time.Now()
 	c, err := s.Connect(ctx, coord.WithName("a"), coord.WithSessionTimeout(20*time.Second))
 	if err != nil {
 		require.ErrorIs(s, err, coord.ErrNoAuth)
@@ -91,10 +92,11 @@ func liveThroughRefusals(ctx context.Context, s *simtest.Sim) {
 		_, err = session.Alive(ctx)
 	}
 	require.NoError(s, err)
+	require.Less(s, time.Since(began), 3*time.Second, "it has waited for a timeout, though the store answers")
 	time.Sleep(22 * time.Second) // Three sweeps may be refused.
 	require.Equal(s, []string{"n"}, insist(coord.ChildrenOp("/"))[0].Children)
 	require.Zero(s, c.Stats().Expiries)
-	began := time.Now()
+	began = time.Now()
 	require.NoError(s, c.Close())
 	require.Less(s, time.Since(began), time.Second)
 }
@@ -108,7 +110,7 @@ func heldWrites(s *simtest.Sim) {
 	onRequest(s, func(_ *ensemble.World, txn *kvstore.Txn) (int64, error) {
 		if held == nil && txn != nil && len(txn.Writes) > 0 {
 			if held = txn; breaks {
-				return 0, errors.New("the connection has broken")
+				return 0, errBrokenConnection
 			}
 		}
 		return 0, nil

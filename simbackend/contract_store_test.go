@@ -23,15 +23,17 @@ import (
 )
 
 var storeScenarios = []exactScenario{
-	{name: "operator", play: operatorsEdits, runs: 60, only: "store"},
+	{name: "operator", play: operatorsEdits, runs: 120, only: "store"},
 	{name: "limits", play: storeLimits, runs: 12, only: "store"},
 	{name: "full", play: fullStore, runs: 30, only: "store"},
 	{name: "signs", play: signsOfLife, runs: 60, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithSessionTimeoutLimits(time.Second, time.Minute))}},
-	{name: "refusals", play: storeRefusals, runs: 1000, only: "store", opts: []simtest.Option{simtest.WithExhaustive(0, 0), simtest.WithStepLimit(20_000)}},
 	{name: "held writes", play: heldWrites, runs: 12, only: "store"},
 	{name: "restore is logged", play: restoreIsLogged, runs: 4, only: "store"},
 	{name: "isolated member", play: isolatedMember, runs: 4, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithServers(3), simbackend.WithTick(2*time.Second))}},
 	{name: "starved", play: starved, runs: 10, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(20 * time.Millisecond))}},
+	{name: "as ZooKeeper", play: storeAsZooKeeper, runs: 100, only: "store"},
+	{name: "following a node", play: followingANode, runs: 120, only: "store"},
+	{name: "flickering sign", play: flickeringSign, runs: 60, only: "store"},
 	{name: "outages", play: writesInOutages, runs: 150, opts: []simtest.Option{
 		simtest.WithOutages(), simtest.WithFaults(fault.KindThrottle, fault.KindLoseReply, fault.KindRevokeLeases, fault.KindLag),
 	}},
@@ -85,12 +87,14 @@ func operatorsEdits(s *simtest.Sim) {
 		first.Czxid, first.Mzxid, first.Pzxid = first.Czxid+offset, first.Mzxid+offset, first.Pzxid+offset
 		require.Equal(s, first, succeed(s, c, coord.GetOp("/n"))[0].Stat)
 	case 2:
-		value, says := oneOf(s, `{"version":3}`, `{}`, `text`), "not written by Paddock"
-		if strings.Contains(value, "3") {
-			says = "version 3"
-		}
+		const foreign = "not written by Paddock"
+		meta := oneOf(s, [][2]string{
+			{`{"version":3,"zxidOffset":1}`, "version 3"}, {`{"version":1}`, "version 1"}, {`{}`, foreign}, {`text`, foreign}, {`{"version":2,"closed":0}`, foreign},
+		}...)
+		value, says := meta[0], meta[1]
 		edit(s, kvstore.Write{Key: kvtree.MetaWrite(false, 0).Key, Value: []byte(value)})
 		require.ErrorContains(s, outcome(request), says)
+		require.NoError(s, session.Err())
 		edit(s, kvtree.MetaWrite(false, 0))
 	case 3:
 		watch := succeed(s, c, coord.GetOp("/n").Watched())[0].Watch
@@ -116,7 +120,8 @@ func storeLimits(s *simtest.Sim) {
 		require.ErrorIs(s, results[1].Err, coord.ErrTooLarge)
 		require.NoError(s, errors.Join(results[0].Err, results[2].Err, results[3].Err))
 		require.Len(s, results[3].Data, 1000)
-		succeed(s, c, append([]coord.Op{coord.SetOp("/0", nil, 0)}, slices.Repeat([]coord.Op{coord.ChildrenOp("/before")}, 90)...)...)
+		fitsSixty(s, c)
+		succeed(s, c, append([]coord.Op{coord.SetOp("/119", nil, 0)}, slices.Repeat([]coord.Op{coord.ChildrenOp("/before")}, 90)...)...)
 	case 1:
 		var ops []coord.Op
 		for i := range 4 {
@@ -144,6 +149,22 @@ func storeLimits(s *simtest.Sim) {
 		s.Client("one user", coord.WithDigestAuth("a", "b"))
 		watch := succeed(s, c, coord.GetOp("/").Watched(), coord.SetOp("/", nil, coord.AnyVersion))[0].Watch
 		require.Equal(s, coord.Event{Type: coord.EventDataChanged, Path: "/"}, <-watch)
+	}
+}
+
+// fitsSixty has one Multi change sixty of the nodes from creates, in each way.
+func fitsSixty(s *simtest.Sim, c coord.Tree) {
+	for _, each := range []func(path string) coord.Op{
+		func(path string) coord.Op { return coord.SetOp(path, make([]byte, 1000), 0) },
+		func(path string) coord.Op { return coord.DeleteOp(path, 1) },
+		func(path string) coord.Op { return coord.CreateOp(path, nil, coord.Ephemeral) },
+		func(path string) coord.Op { return coord.DeleteOp(path, 0) },
+	} {
+		var ops []coord.Op
+		for i := range 60 {
+			ops = append(ops, each(fmt.Sprint("/", i)))
+		}
+		succeed(s, c, coord.MultiOp(ops...))
 	}
 }
 

@@ -59,6 +59,7 @@ func TestExploreContract(t *testing.T) {
 	for _, each := range scriptedScenarios {
 		t.Run("scripted/"+each.name, func(t *testing.T) { simtest.Explore(t, each.play, simtest.WithFaults(), simtest.WithRuns(each.runs)) })
 	}
+	exploreStoreTables(t)
 	t.Run("restored", func(t *testing.T) {
 		simtest.Explore(t, restored, simtest.WithFaults(fault.KindDelay, fault.KindRefuse, fault.KindLoseReply), simtest.WithRuns(60), simtest.WithStore())
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -147,80 +146,11 @@ func TestDeadHoldersLockPassesInAboutATimeout(t *testing.T) {
 	})
 }
 
-// The other client sees the sign lapse, and does not see it come back.
-func TestSessionThatCameBackIsNotEnded(t *testing.T) {
-	onStore(t, func(s stage) {
-		held := s.lock(s.client("a", 1), "/lock")
-		s.client("b", 2)
-		s.inject(fault.Partition("a").For(time.Second), fault.RevokeLeases("a"), fault.LagWatches(2).For(time.Minute))
-		time.Sleep(time.Minute)
-		require.NoError(s, held.Release(s.Context()))
-	})
-}
-
-func TestIdleSessionWritesNothing(t *testing.T) {
-	onStore(t, func(s stage) {
-		a := s.client("a", 1)
-		s.lock(a, "/lock")
-		revision := func() int64 {
-			stat, err := a.Set(s.Context(), "/", nil, coord.AnyVersion)
-			require.NoError(s, err)
-			return stat.Mzxid >> 20
-		}
-		before := revision()
-		time.Sleep(time.Hour)
-		require.Equal(s, before+1, revision())
-	})
-}
-
 func creates(n int, opts ...coord.CreateOption) (ops []coord.Op) {
 	for i := range n {
 		ops = append(ops, coord.CreateOp(fmt.Sprint("/", i), make([]byte, 1000), opts...))
 	}
 	return ops
-}
-
-func TestStoreHasEtcdsLimitOnAMulti(t *testing.T) {
-	onStore(t, func(s stage) {
-		a := s.client("a", 1)
-		_, err := a.Multi(s.Context(), creates(130)...)
-		require.ErrorIs(s, err, coord.ErrTooLarge)
-		_, err = a.Multi(s.Context(), creates(120)...)
-		require.NoError(s, err)
-		for _, each := range []func(path string) coord.Op{
-			func(path string) coord.Op { return coord.SetOp(path, make([]byte, 1000), 0) },
-			func(path string) coord.Op { return coord.DeleteOp(path, 1) },
-			func(path string) coord.Op { return coord.CreateOp(path, nil, coord.Ephemeral) },
-			func(path string) coord.Op { return coord.DeleteOp(path, 0) },
-		} {
-			var ops []coord.Op
-			for i := range 60 {
-				ops = append(ops, each(fmt.Sprint("/", i)))
-			}
-			_, err = a.Multi(s.Context(), ops...)
-			require.NoError(s, err, ops[0].Kind)
-		}
-	})
-}
-
-// The session needs many transactions to end, and its client dies amid them.
-func TestNodesOfALargeSessionGoTogether(t *testing.T) {
-	onStage(t, func(s stage) {
-		owner, reader := s.client("owner", 1), s.client("reader", 2)
-		for ops := range slices.Chunk(creates(500, coord.Ephemeral), 50) {
-			_, err := owner.Multi(s.Context(), ops...)
-			require.NoError(s, err)
-		}
-		go owner.Close()
-		for len(s.Nodes()) == 500 {
-			time.Sleep(time.Millisecond)
-		}
-		s.inject(fault.CrashClient("owner"))
-		require.NotEmpty(s, s.Nodes())
-		names, _, err := reader.Children(s.Context(), "/")
-		require.NoError(s, err)
-		require.Empty(s, names)
-	}, simbackend.WithStore(), simbackend.WithLatency(time.Millisecond))
 }
 
 func TestTryOutwaitsADeadHolder(t *testing.T) {
@@ -256,53 +186,4 @@ func TestTryOutwaitsADeadHolder(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestBusyWriterStarvesNobody(t *testing.T) {
-	setHot, setCold := coord.SetOp("/hot", nil, coord.AnyVersion), coord.SetOp("/cold", nil, coord.AnyVersion)
-	for name, c := range map[string]struct{ busy, other []coord.Op }{
-		"set":         {[]coord.Op{setHot}, []coord.Op{setHot}},
-		"batch":       {[]coord.Op{setHot}, []coord.Op{setCold, setHot}},
-		"multi":       {[]coord.Op{setHot}, []coord.Op{coord.MultiOp(setCold, setHot)}},
-		"large multi": {[]coord.Op{setHot}, []coord.Op{coord.MultiOp(append(creates(30), setHot)...)}},
-		"check":       {[]coord.Op{setHot}, []coord.Op{coord.MultiOp(coord.CheckOp("/hot", coord.AnyVersion), setCold)}},
-		"delete":      {[]coord.Op{setHot}, []coord.Op{coord.DeleteOp("/hot", coord.AnyVersion)}},
-		"busy batch":  {[]coord.Op{setCold, setHot}, []coord.Op{setHot}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onStage(t, func(s stage) {
-				a, busy := s.client("a", 1), s.client("busy", 3)
-				s.create(a, "/hot")
-				s.create(a, "/cold")
-				ctx, stop := context.WithTimeout(s.Context(), time.Minute)
-				defer stop()
-				go func() {
-					for ctx.Err() == nil {
-						busy.Batch(ctx, c.busy...)
-					}
-				}()
-				time.Sleep(103 * time.Millisecond)
-				require.Less(s, timed(func() {
-					for _, r := range a.Batch(ctx, c.other...) {
-						require.NoError(s, r.Err)
-					}
-				}), time.Second)
-			}, simbackend.WithStore(), simbackend.WithLatency(5*time.Millisecond))
-		})
-	}
-}
-
-// An isolated member goes on answering reads, which says nothing about a renewal.
-func TestReaderLeavesAnIsolatedMember(t *testing.T) {
-	onStore(t, func(s stage) {
-		a, err := s.Connect(s.Context(), coord.WithName("a"))
-		require.NoError(s, err)
-		held := s.lock(a, "/lock")
-		s.inject(fault.Isolate(s.Sessions()[0].Server))
-		for range 60 {
-			_, _, _ = a.Exists(s.Context(), "/lock")
-			time.Sleep(500 * time.Millisecond)
-		}
-		require.NoError(s, held.Context().Err())
-	})
 }

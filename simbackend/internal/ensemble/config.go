@@ -22,6 +22,7 @@ type Config struct {
 	MaxRequestSize    int
 	Seed              uint64
 	Store             bool
+	ShortLeases       bool   // the store rounds no lease up, as on PostgreSQL
 	Version           string // Version38 or Version39, once NewConfig has checked it
 }
 

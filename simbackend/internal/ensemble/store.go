@@ -180,8 +180,11 @@ func (w *World) compact(through int64) {
 
 func (w *World) grant(client *Client, ttl time.Duration) int64 {
 	const shortest = 2 * time.Second
+	if !w.ShortLeases {
+		ttl = max((ttl + time.Second - 1).Truncate(time.Second), shortest)
+	}
 	w.store.lastLease++
-	l := &lease{id: 1<<56 | w.store.lastLease, ttl: max((ttl + time.Second - 1).Truncate(time.Second), shortest), client: client}
+	l := &lease{id: 1<<56 | w.store.lastLease, ttl: ttl, client: client}
 	l.timer = w.NewTimer(func() {
 		if !w.hasQuorum(w.leader) {
 			l.expiresAt = w.now + l.ttl // A new leader starts every lease afresh.

@@ -96,7 +96,10 @@ func (w *World) expireOnStore(sessions []storeSession) {
 }
 
 // EditStore runs a transaction as an operator's own tools would, whatever that does to the tree.
-func (w *World) EditStore(txn *kvstore.Txn) {
-	w.runOnStore(txn)
-	w.replicate()
+func (w *World) EditStore(txn *kvstore.Txn) *kvstore.Result {
+	r := w.runOnStore(txn)
+	if len(txn.Writes) > 0 {
+		w.replicate()
+	}
+	return r
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/internal/client"
+	"github.com/paddock/paddock/internal/kvtree"
 	"github.com/paddock/paddock/internal/witness"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
 )
@@ -48,6 +49,9 @@ type Scheduler interface {
 
 // A Host owns a world.
 type Host struct {
+	// StoreWrappers has, by a client's name, what a test puts between that client's tree and the store.
+	StoreWrappers map[string]func(kvtree.Runtime) kvtree.Runtime
+
 	// mu is taken before any driver's lock, and never held while waiting.
 	mu        sync.Mutex
 	world     *ensemble.World
@@ -62,7 +66,7 @@ type Host struct {
 
 // New returns a host whose ensemble is serving. scheduler may be nil.
 func New(cfg ensemble.Config, scheduler Scheduler) *Host {
-	h := &Host{scheduler: scheduler, start: time.Now(), timerAt: ensemble.Never}
+	h := &Host{scheduler: scheduler, start: time.Now(), timerAt: ensemble.Never, StoreWrappers: map[string]func(kvtree.Runtime) kvtree.Runtime{}}
 	if scheduler != nil {
 		h.world = ensemble.New(cfg, h.start, scheduler.Choose)
 		return h

@@ -67,7 +67,7 @@ func (h *Host) Connect(ctx context.Context, servers []int, closed func(), opts .
 			if w.Tick < time.Hour {
 				settings.SweepInterval = kvtree.DefaultSweepInterval
 			}
-			tree := kvtree.New(p.store, settings)
+			tree := kvtree.New(h.wrapStore(cfg.Name, p.store), settings)
 			p.Driver = client.New(cfg, observedBackend{tree, p.store}, client.StoreRules{}, p)
 		} else {
 			p.Driver = client.New(cfg, b, b.rules, p)

@@ -25,6 +25,13 @@ type storeRuntime struct {
 	current *observedConn
 }
 
+func (h *Host) wrapStore(name string, rt kvtree.Runtime) kvtree.Runtime {
+	if wrap := h.StoreWrappers[name]; wrap != nil {
+		return wrap(rt)
+	}
+	return rt
+}
+
 func (r *storeRuntime) Post(f func()) { r.posted = append(r.posted, f) }
 
 // drain runs what was posted. It follows every call into the client.
@@ -45,8 +52,8 @@ type port struct {
 	link                      kvstore.Link
 	requests, upkeep, watches *ensemble.Conn
 	// answers has the functions that wait on each of the first two, in order.
-	answers map[*ensemble.Conn][]func(*ensemble.StoreMessage)
-	closed  bool
+	answers        map[*ensemble.Conn][]func(*ensemble.StoreMessage)
+	dialed, closed bool
 
 	timer  client.Timer
 	alarms []*alarm // soonest first
@@ -72,9 +79,15 @@ func (r *storeRuntime) Dial(server string, link kvstore.Link, done func(kvstore.
 				return
 			}
 			process.enter()
-			if m.Kind == ensemble.Connect && *c == p.requests {
-				r.Post(func() { done(kvstore.Info{History: m.Store.History, MaxTimeout: w.MaxSessionTimeout}, nil) })
-			} else {
+			switch {
+			case m.Kind == ensemble.Connect && *c == p.requests:
+				p.dialed = true
+				r.Post(func() {
+					done(kvstore.Info{History: m.Store.History, MaxTimeout: w.MaxSessionTimeout, ShortLeases: w.ShortLeases}, nil)
+				})
+			case m.Kind == ensemble.Hangup && !p.dialed:
+				r.Post(func() { done(kvstore.Info{}, cmp.Or(m.Err, io.EOF)) })
+			default:
 				r.Post(func() { p.receive(*c, m) })
 			}
 			r.drain()

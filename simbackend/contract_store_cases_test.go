@@ -36,6 +36,9 @@ var storeTables = []struct {
 	{"busy writer", busyWriter},
 	{"dead claims", deadClaims},
 	{"losing races", losingRaces},
+	{"counting children", countingChildren},
+	{"limits", storeLimits},
+	{"restore is logged", restoreIsLogged},
 	{"refusals", storeRefusals},
 }
 

@@ -32,6 +32,7 @@ func createMany(s *simtest.Sim, c coord.Tree, parent string, n int, opts ...coor
 func halfEnded(s *simtest.Sim, parent string) (die func()) {
 	probe := probeStore(s, parent)
 	owner := s.Client(parent)
+	probe.lags = []time.Duration{time.Hour} // It helps no other session to end.
 	createMany(s, owner, parent, 40, coord.Ephemeral)
 	return func() {
 		probe.intercept = func(port kvtree.Port, txn *kvstore.Txn, done func(*kvstore.Result, error)) {
@@ -49,15 +50,21 @@ func halfEnded(s *simtest.Sim, parent string) (die func()) {
 // nodesGoTogether has a large session's client die midway through its end. No request sees the nodes that are left,
 // and another client removes them unasked.
 func nodesGoTogether(s *simtest.Sim, k *caseCounter) {
-	die, probe := halfEnded(s, "/p"), probeStore(s, "a")
+	owners := []func(){halfEnded(s, "/p")}
+	if k.choose(2) == 1 {
+		owners = slices.Insert(owners, 0, halfEnded(s, "/first"))
+	}
+	probe := probeStore(s, "a")
 	ctx, c := s.Context(), s.Client("a")
 	succeed(s, c, slices.Repeat([]coord.Op{coord.GetOp("/p/039"), coord.GetOp("/p")}, k.choose(2))...)
 	way := k.choose(8)
 	if way > 0 { // It does not hear of the end.
 		probe.lags = []time.Duration{time.Hour}
 	}
-	die()
-	require.Equal(s, way == 0, len(s.Nodes()) == 1)
+	for _, die := range owners {
+		die()
+	}
+	require.Equal(s, way == 0, len(s.Nodes()) == len(owners))
 	switch way {
 	case 1:
 		require.Empty(s, succeed(s, c, coord.ChildrenOp("/p"))[0].Children)
@@ -93,7 +100,12 @@ func endOfASession(s *simtest.Sim, k *caseCounter) {
 	c := s.Client("a")
 	probe.lags = []time.Duration{time.Hour} // The news of its own end would have it read more.
 	time.Sleep(time.Millisecond)
-	switch k.choose(4) {
+	switch k.choose(5) {
+	case 4: // That news does not cut a long end short.
+		probe.lags = []time.Duration{0}
+		createMany(s, c, "/p", 130, coord.Ephemeral)
+		require.NoError(s, c.Close())
+		require.Len(s, s.Nodes(), 1)
 	case 0:
 		size := eachOf(k, [3]int{0, 1, 2}, [3]int{32, 1, 3}, [3]int{33, 2, 9}, [3]int{200, 7, 28}) // nodes, revisions, transactions
 		createMany(s, c, "/p", size[0], coord.Ephemeral)
@@ -129,10 +141,20 @@ func endOfASession(s *simtest.Sim, k *caseCounter) {
 		})
 		require.Less(s, probe.count(func() { require.Less(s, elapsed(func() { _ = c.Close() }), 1300*time.Millisecond) }), 60)
 		require.Len(s, s.Nodes(), 1)
-	default: // The store takes not even one deletion. The client gives up.
+	default: // The store takes not even one deletion, or read of a node. The client gives up, and tries fewer only if that may help.
 		createMany(s, c, "/p", 4, coord.Ephemeral)
-		onRequest(s, refuseDeletions(eachOf(k, coord.ErrTooLarge, coord.ErrNoAuth)))
-		require.Less(s, probe.count(func() { require.Zero(s, elapsed(func() { _ = c.Close() })) }), 10)
+		refusal, most := coord.ErrTooLarge, 9
+		if k.choose(2) == 1 {
+			refusal, most = coord.ErrNoAuth, 3
+		}
+		onRequest(s, eachOf(k, refuseDeletions(refusal), func(_ *ensemble.World, txn *kvstore.Txn) (int64, error) {
+			if kvtree.ConcernsNodes(txn) {
+				return 0, refusal
+			}
+			return 0, nil
+		}))
+		require.LessOrEqual(s, probe.count(func() { require.Zero(s, elapsed(func() { _ = c.Close() })) }), most)
+		require.Len(s, s.Nodes(), 5)
 	}
 }
 

@@ -49,7 +49,7 @@ func busyWriter(s *simtest.Sim, k *caseCounter) {
 	require.NoError(s, s.Preload(map[string][]byte{"/p/hot": nil, "/cold": nil}))
 	near, far := probeStore(s, "busy"), probeStore(s, "a")
 	c, busy := s.Client("a"), s.Client("busy")
-	near.delayAnswers(func(*kvstore.Txn) time.Duration { return 7 * time.Millisecond })
+	near.delayAnswers(func(*kvstore.Txn) time.Duration { return 4 * time.Millisecond })
 	far.delayAnswers(func(*kvstore.Txn) time.Duration { return 10 * time.Millisecond })
 	ctx, stop := context.WithTimeout(s.Context(), time.Second)
 	defer stop()

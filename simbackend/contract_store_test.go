@@ -24,14 +24,13 @@ import (
 
 var storeScenarios = []exactScenario{
 	{name: "operator", play: operatorsEdits, runs: 120, only: "store"},
-	{name: "limits", play: storeLimits, runs: 12, only: "store"},
 	{name: "full", play: fullStore, runs: 30, only: "store"},
 	{name: "signs", play: signsOfLife, runs: 60, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithSessionTimeoutLimits(time.Second, time.Minute))}},
 	{name: "held writes", play: heldWrites, runs: 12, only: "store"},
-	{name: "restore is logged", play: restoreIsLogged, runs: 4, only: "store"},
 	{name: "isolated member", play: isolatedMember, runs: 4, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithServers(3), simbackend.WithTick(2*time.Second))}},
 	{name: "starved", play: starved, runs: 10, only: "store", opts: []simtest.Option{simtest.WithEnsemble(simbackend.WithLatency(20 * time.Millisecond))}},
 	{name: "as ZooKeeper", play: storeAsZooKeeper, runs: 100, only: "store"},
+	{name: "order of events", play: storeEventsAsZooKeeper, runs: 40, only: "store"},
 	{name: "following a node", play: followingANode, runs: 120, only: "store"},
 	{name: "flickering sign", play: flickeringSign, runs: 60, only: "store"},
 	{name: "outages", play: writesInOutages, runs: 150, opts: []simtest.Option{
@@ -112,9 +111,17 @@ func operatorsEdits(s *simtest.Sim) {
 }
 
 // storeLimits asks a store for more than one transaction holds, and for what it does not have.
-func storeLimits(s *simtest.Sim) {
+func storeLimits(s *simtest.Sim, k *caseCounter) {
 	ctx, c := s.Context(), s.Client("a", coord.WithMaxInFlight(400))
-	switch s.Choose(4) {
+	switch k.choose(5) {
+	case 4: // Each node's data has a key of its own, which a large Multi has no room to remove.
+		sets := creates(60)
+		succeed(s, c, sets...)
+		for i := range sets {
+			sets[i] = coord.SetOp(sets[i].Path, nil, 0)
+		}
+		require.Nil(s, succeed(s, c, coord.MultiOp(sets...), coord.GetOp("/0"))[1].Data)
+		succeed(s, c, coord.DeleteOp("/0", 1))
 	case 0:
 		results := c.Batch(ctx, coord.CreateOp("/before", nil), coord.MultiOp(creates(130)...), coord.MultiOp(creates(120)...), coord.GetOp("/119"))
 		require.ErrorIs(s, results[1].Err, coord.ErrTooLarge)
@@ -258,16 +265,25 @@ func signsOfLife(s *simtest.Sim) {
 	}
 }
 
-// restoreIsLogged has a store lose many writes. A client that had seen them says that tokens will repeat.
-func restoreIsLogged(s *simtest.Sim) {
+// restoreIsLogged has a store lose many writes. A client that had seen them, if only by a renewal, ends its session
+// and says that tokens will repeat.
+func restoreIsLogged(s *simtest.Sim, k *caseCounter) {
 	var log strings.Builder
-	c := s.Client("a", coord.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	edit(s, kvtree.MetaWrite(false, eachOf[int64](k, 0, 1<<40)))
+	c, other := s.Client("a", coord.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))), s.Client("b")
 	time.Sleep(2 * time.Second)
+	writer := eachOf(k, c, other)
 	for range 20 {
-		succeed(s, c, coord.SetOp("/", nil, coord.AnyVersion))
+		succeed(s, writer, coord.SetOp("/", nil, coord.AnyVersion))
+	}
+	if k.choose(2) == 0 {
+		succeed(s, c, coord.GetOp("/"))
+	} else {
+		time.Sleep(600 * time.Millisecond)
 	}
 	inject(s, fault.Restore(time.Second))
 	time.Sleep(5 * time.Second)
+	require.Equal(s, 1, c.Stats().Expiries)
 	require.NoError(s, c.Close())
 	require.Equal(s, 1, strings.Count(log.String(), "level=ERROR msg=\"the ensemble has lost writes"), log.String())
 }

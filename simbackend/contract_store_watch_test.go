@@ -21,7 +21,7 @@ func followingANode(s *simtest.Sim) {
 	ticks := func(n int) time.Duration { return time.Duration(s.Choose(n)) * time.Millisecond }
 	probe, slowness, behind := probeStore(s, "a"), ticks(3), int64(s.Choose(3))
 	probe.commandDelay, probe.lags = ticks(3), []time.Duration{ticks(3), ticks(3)}
-	c, writer := s.Client("a"), s.Client("writer")
+	c, writer := s.Client("a", coord.WithMaxInFlight(2)), s.Client("writer") // A watch and a read then start at one revision.
 	probe.delayAnswers(func(*kvstore.Txn) time.Duration { return slowness })
 	onRequest(s, func(*ensemble.World, *kvstore.Txn) (int64, error) { return behind, nil })
 	if s.Choose(2) == 1 { // With another watch set, answers wait for the store's progress.
@@ -63,6 +63,8 @@ func followingANode(s *simtest.Sim) {
 	}
 	inject(s, fault.DropConnection("a"))
 	require.EqualValues(s, last, read())
+	succeed(s, c, coord.DeleteOp("/n", last))
+	require.False(s, succeed(s, c, coord.ExistsOp("/n"))[0].Exists)
 }
 
 // deletingAWatchedNode has a client delete a node that it watches, while the store's reports are late. If that is

@@ -74,15 +74,6 @@ func TestBarrierIsNotRemovedTwiceAfterALostReply(t *testing.T) {
 	})
 }
 
-func TestBarrierDoesNotDeleteForeignChildren(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.write("/gate/foreign", "")
-		require.ErrorIs(t, recipes.NewBarrier(w.admin, "/gate").Remove(w.ctx), coord.ErrNotEmpty)
-		require.Equal(t, []string{"foreign"}, w.children("/gate"))
-		w.awaitNoEphemerals()
-	})
-}
-
 func (w *world) enter(c coord.Coordinator, size int) *future[*recipes.Participant] {
 	return start(w, recipes.NewDoubleBarrier(c, "/round", size).Enter)
 }
@@ -230,34 +221,6 @@ func TestDoubleBarrierSaysWhenAFailedWaiterMayHaveCounted(t *testing.T) {
 		quitter := startIn(ctx, w, recipes.NewDoubleBarrier(w.cutOffAsItAnswers(giveUp), "/round", 2).Enter)
 		w.leaveTogether(w.enter(w.admin, 2))
 		require.ErrorIs(t, onlyErr(quitter.wait()), coord.ErrUnknownOutcome)
-	})
-}
-
-func TestDoubleBarrierDoesNotCountAWaiterThatAnswersAndWithdraws(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		ctx, giveUp := context.WithCancel(w.ctx)
-		var (
-			once   sync.Once
-			failed = make(chan error, 2)
-			quit   [2]func()
-		)
-		for i := range quit {
-			ctx, cancel := context.WithCancel(ctx)
-			quit[i] = cancel
-			c := beforeWrite(w.admin, func(op coord.Op) bool { return op.Path == "/round/ready" }, func() {
-				once.Do(func() {
-					quit[1-i]()
-					time.Sleep(time.Second)
-				})
-			})
-			go func() { failed <- onlyErr(recipes.NewDoubleBarrier(c, "/round", 2).Enter(ctx)) }()
-		}
-		err := <-failed
-		require.ErrorIs(t, err, context.Canceled)
-		require.NotErrorIs(t, err, coord.ErrUnknownOutcome)
-		time.Sleep(2 * time.Second)
-		require.Empty(t, failed, "the other must still be waiting")
-		giveUp()
 	})
 }
 

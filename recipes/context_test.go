@@ -3,7 +3,6 @@ package recipes_test
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -30,45 +29,6 @@ func TestSecondCancelWaitsForTheFirst(t *testing.T) {
 		endLease()
 		require.False(t, slices.ContainsFunc(derived, func(c context.Context) bool { return c.Err() == nil }))
 	}
-}
-
-// An overdueClient's sessions are in doubt once overdue is set, but like those
-// of a process that has just been continued, they find out only when asked.
-type (
-	overdueClient struct {
-		coord.Coordinator
-		overdue *atomic.Bool
-	}
-	overdueSession struct {
-		coord.Session
-		overdue *atomic.Bool
-	}
-	overdueContext struct {
-		context.Context
-		cancel  context.CancelCauseFunc
-		overdue *atomic.Bool
-	}
-)
-
-func (c overdueClient) Session(ctx context.Context) (coord.Session, error) {
-	s, err := c.Coordinator.Session(ctx)
-	return overdueSession{s, c.overdue}, err
-}
-
-func (s overdueSession) Alive(ctx context.Context) (context.Context, error) {
-	alive, err := s.Session.Alive(ctx)
-	if err != nil {
-		return nil, err
-	}
-	alive, cancel := context.WithCancelCause(alive)
-	return overdueContext{alive, cancel, s.overdue}, nil
-}
-
-func (c overdueContext) Err() error {
-	if c.overdue.Load() {
-		c.cancel(coord.ErrSessionInDoubt)
-	}
-	return c.Context.Err()
 }
 
 // leaseContexts each get one kind of context that stands for a lease.
@@ -118,24 +78,4 @@ var looks = map[string]func(context.Context) bool{
 			return false
 		}
 	},
-}
-
-func TestEachLookAtALeaseAsksItsSession(t *testing.T) {
-	for kind, hold := range leaseContexts {
-		for look, ended := range looks {
-			t.Run(kind+"/"+look, func(t *testing.T) {
-				onSim(t, func(t *testing.T, w *world) {
-					var overdue atomic.Bool
-					ctx, err := hold(w.ctx, overdueClient{w.admin, &overdue})
-					require.NoError(t, err)
-					derived, cancel := context.WithCancel(ctx)
-					defer cancel()
-					require.False(t, ended(ctx))
-					overdue.Store(true)
-					require.True(t, ended(ctx))
-					require.ErrorIs(t, context.Cause(derived), coord.ErrSessionInDoubt)
-				})
-			})
-		}
-	}
 }

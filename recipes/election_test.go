@@ -225,19 +225,6 @@ func TestHeartbeatLatchRefusesBadArguments(t *testing.T) {
 	})
 }
 
-func TestCrowdedElectionLeavesItsNodesDataAlone(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.write("/used", "settings")
-		for path, want := range map[string]string{"/used": "^settings$", "/e": `^front\n(_c_[-0-9a-f]{36}-latch-\d{10}\n){4}$`} {
-			for i := range 33 {
-				w.enqueue(recipes.NewElection(w.admin, path, fmt.Sprint(i)).Campaign, path, i+1)
-			}
-			require.Regexp(t, want, string(w.dataAt(path)))
-			require.Equal(t, "0", pull(w, recipes.NewElection(w.admin, path, "").Observe)().ID)
-		}
-	})
-}
-
 // Curator's candidates do not store the front, so the one that is there stays out of date.
 func TestObserverFindsALeaderThatDoesNotStoreTheFront(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {

@@ -156,29 +156,6 @@ func TestGroupJoinNeverEvictsAMemberEvenOfTheSameSession(t *testing.T) {
 	})
 }
 
-func TestGroupJoinDoesNotAdoptANodeThatReplacedItsOwn(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		var rival *recipes.Membership
-		first := w.join(afterCreate(w.admin, "/pool", func([]coord.Result) {
-			require.NoError(t, w.admin.Delete(w.ctx, "/pool/id", coord.AnyVersion))
-			rival = w.join(w.admin, "id", "rival").must()
-		}), "id", "first")
-		first.requireBlocked() // The rival has joined by now.
-		w.requireTakesOver(rival, first, "id=rival", "id=first")
-	})
-}
-
-func TestGroupJoinSaysWhoHoldsTheID(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.join(w.admin, "id", "").must()
-		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
-		defer cancel()
-		_, err := recipes.NewGroup(w.client("a"), "/pool").Join(ctx, "id", nil)
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-		require.ErrorContains(t, err, fmt.Sprintf(`"id" is in use by session %#x`, w.statAt("/pool/id").EphemeralOwner))
-	})
-}
-
 // KAFKA-14845, CURATOR-498, CURATOR-696
 func TestGroupMemberWaitsOutItsOldSessionsNode(t *testing.T) {
 	onSim(t, func(t *testing.T, w *world) {

@@ -3,7 +3,6 @@ package recipes_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -154,73 +153,6 @@ func TestDeleteAllEndsBesideRecipesThatCreateTheirNodesAgain(t *testing.T) {
 		time.Sleep(time.Second)
 		require.Empty(t, w.dataAt("/p"))
 		require.Empty(t, start(w, recipes.NewPartitioner(w.admin, "/p/shards").Shards).must())
-	})
-}
-
-// After a restore, the zxids that an observer has seen are given out again for other writes.
-func TestObserversFollowAChangeThatRepeatsAZxid(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		c := coord.Intercept(w.client("a"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-			results := next(ctx, ops...)
-			for i := range results {
-				results[i].Stat.Czxid, results[i].Stat.Mzxid = 1, 2
-			}
-			return results
-		})
-		w.write("/v", "lost")
-		next := pull(w, recipes.NewValue(c, "/v").Observe)
-		require.Equal(t, "lost", string(next().Data))
-		w.inject(fault.Expire("a"))
-		w.write("/v", "kept")
-		require.Equal(t, "kept", string(next().Data))
-	})
-}
-
-func TestBarrierStaysClosedWhenARestoreBringsBackAnOlderOne(t *testing.T) {
-	onSim(t, func(_ *testing.T, w *world) {
-		var restored atomic.Int64
-		c := coord.Intercept(w.client("a"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-			results := next(ctx, ops...)
-			results[0].Stat.Czxid -= restored.Load()
-			return results
-		})
-		w.write("/gate", "")
-		waiter := begin(w, recipes.NewBarrier(c, "/gate").Wait)
-		waiter.requireBlocked()
-		restored.Store(1)
-		w.inject(fault.Expire("a"))
-		time.Sleep(5 * time.Second)
-		waiter.requireBlocked()
-	})
-}
-
-func TestObserverFallsBackWhenAServerRefusesItsPersistentWatch(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		granted, revoke := context.WithCancel(w.ctx)
-		defer revoke()
-		var refusals atomic.Int32
-		c := coord.Intercept(w.client("a"), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-			switch {
-			case ops[0].Kind != coord.OpWatch:
-				return next(ctx, ops...)
-			case granted.Err() == nil:
-				return next(granted, ops...)
-			}
-			refusals.Add(1)
-			return []coord.Result{{Err: errors.ErrUnsupported}}
-		})
-		for i := range 40 {
-			w.write(fmt.Sprint("/t/", i), "")
-		}
-		cache := recipes.NewCache(c, "/t", recipes.CacheChildren)
-		begin(w, cache.Run)
-		require.NoError(t, cache.Ready(w.ctx))
-		revoke()
-		time.Sleep(time.Second)
-		w.write("/t/new", "")
-		time.Sleep(time.Second)
-		require.Len(t, cache.Children("/t"), 41)
-		require.EqualValues(t, 1, refusals.Load())
 	})
 }
 

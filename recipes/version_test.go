@@ -7,7 +7,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
@@ -47,20 +46,6 @@ func TestQueueKeepsItsOrderWhenVersionsWrap(t *testing.T) {
 				w.finish(recipes.NewQueue(w.admin, "/q"), "later")
 			})
 		}
-	}
-}
-
-func TestGroupUpdateSparesASuccessorWhenItsVersionWraps(t *testing.T) {
-	for _, version := range wrapping {
-		onSim(t, func(t *testing.T, w *world) {
-			m := w.join(beforeWrite(w.client("a"), isKind(coord.OpSet), func() {
-				_, err := w.admin.Multi(w.ctx, coord.DeleteOp("/pool/m", coord.AnyVersion), coord.CreateOp("/pool/m", []byte("successor"), coord.Ephemeral))
-				assert.NoError(t, err)
-			}), "m", "old").must()
-			require.NoError(t, w.sim.PresetVersion("/"+w.name+"/pool/m", version))
-			begin(w, func(ctx context.Context) error { return m.Update(ctx, []byte("new")) }).requireBlocked()
-			require.Equal(t, "successor", string(w.dataAt("/pool/m")))
-		})
 	}
 }
 

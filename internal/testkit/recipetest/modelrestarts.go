@@ -22,7 +22,7 @@ func restartsModel(ctx context.Context, m *modelRun) {
 	}
 	m.must(recipes.NewPartitioner(m.clients[0], shardPath).SetShards(ctx, f.set))
 	defer f.leaveAll()
-	restart := pick(m, restartSome, restartSome, surgeAll, restartAfterChurn)
+	restart := pick(m, restartSome, restartWithinGrace, surgeAll, restartAfterChurn)
 	ids := []string{"v", "w", "x", "y", "z"}[:3+m.Choose(3)]
 	restart(ctx, f, ids)
 }
@@ -57,6 +57,20 @@ func restartSome(ctx context.Context, f *shardFleet, ids []string) {
 	}
 }
 
+// restartWithinGrace stops all members but one, and starts them again. Meanwhile their shards have no owner.
+func restartWithinGrace(ctx context.Context, f *shardFleet, ids []string) {
+	f.grace = time.Minute
+	before, stopped := f.joinInTurn(ctx, ids), f.shuffled(ids)[1:]
+	for _, id := range stopped {
+		f.leave(id)
+	}
+	for _, id := range f.shuffled(stopped) {
+		after, want := f.joinInTurn(ctx, []string{id}), maps.Clone(before)
+		maps.DeleteFunc(want, func(_, owner string) bool { return f.stops[owner] == nil })
+		f.must(same("the owners", after, want))
+	}
+}
+
 // surgeAll starts each member's successor before it stops that member, with several such pairs at a time.
 func surgeAll(ctx context.Context, f *shardFleet, ids []string) {
 	before := f.joinInTurn(ctx, ids)
@@ -78,12 +92,12 @@ func surgeAll(ctx context.Context, f *shardFleet, ids []string) {
 	f.must(movedLeast(before, f.owners(ctx, 0), nil, ids[1:]))
 }
 
-// restartAfterChurn has members come and go for good, and then restarts each within its grace period.
+// restartAfterChurn has members come and go for good, and then restarts each. The first has had every shard when it returns.
 func restartAfterChurn(ctx context.Context, f *shardFleet, ids []string) {
-	f.grace = time.Second
+	f.grace = pick(f.modelRun, 0, 0, time.Second)
 	before := f.joinInTurn(ctx, ids[:1])
-	for range 6 {
-		if id := pick(f.modelRun, ids...); f.stops[id] == nil {
+	for _, id := range slices.Concat(ids, ids[:1], f.shuffled(ids)[:2]) {
+		if f.stops[id] == nil {
 			f.join(ctx, id)
 		} else {
 			f.leave(id)
@@ -100,6 +114,7 @@ func restartAfterChurn(ctx context.Context, f *shardFleet, ids []string) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(f.stops)) {
 		f.leave(id)
+		settleBriefly()
 		f.must(same("the owners after a restart", f.joinInTurn(ctx, []string{id}), before))
 	}
 }

@@ -20,7 +20,9 @@ type situation struct {
 	play func(ctx context.Context, m *situationRun)
 }
 
-var situations = slices.Concat(cacheSituations, groupSituations, leaderSituations, barrierSituations, shardSituations, leaseSituations)
+var situations = slices.Concat(
+	cacheSituations, treeSituations, groupSituations, leaderSituations, barrierSituations, shardSituations, leaseSituations, traceSituations,
+)
 
 // A situationRun is one run of one case. The case's number has a digit for each call of nextCase.
 type situationRun struct {

@@ -23,7 +23,7 @@ var cacheSituations = []situation{
 	{"a large cache finds a node that it may not read", cacheAudits},
 	{"an unreadable instance hides no other", unreadableInstance},
 	{"a busy observer gets the net effect", busyObserver},
-	{"DeleteAll ends beside a client that makes nodes again", refilledTree},
+	{"a cache follows a change that repeats a zxid", repeatedZxid},
 }
 
 const treePath = "/app/tree"
@@ -131,6 +131,7 @@ func cacheFollows(ctx context.Context, m *situationRun) {
 		follows(func() { m.plantTree(treePath, children) })
 		follows(func() { m.plantTree(treePath+"/late", 1) })
 	}
+	m.must(same("that it has one watch", len(watchesOf(m.clients[1])) == 1, size > 32))
 }
 
 func cacheGrows(ctx context.Context, m *situationRun) {
@@ -178,7 +179,7 @@ func cacheAudits(ctx context.Context, m *situationRun) {
 	where := []struct {
 		parent string
 		audits int
-	}{{"", 1}, {"/0/0", 1}, {"/9", 2}, {"refused", 1}}[m.nextCase(4)]
+	}{{"", 1}, {"/0/0", 1}, {"/9", 2}, {"refused", 1}, {"none", 1}}[m.nextCase(5)]
 	m.plantTree(treePath, 66)
 	m.plantTree(treePath+"/0", 1)
 	c := coord.Intercept(t.on(m.clients[1]), func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
@@ -189,7 +190,14 @@ func cacheAudits(ctx context.Context, m *situationRun) {
 		return results
 	})
 	run, want := beginCall(ctx, recipes.NewCache(c, treePath, recipes.CacheSubtree).Run), errRefused
-	if where.parent != "refused" {
+	switch where.parent {
+	case "refused":
+	case "none": // The root itself comes back unreadable.
+		m.must(recipes.DeleteAll(ctx, m.clients[0], treePath))
+		settle()
+		m.apply(ctx, coord.CreateOp(treePath, nil, coord.NodeACL(secretACL)))
+		want = coord.ErrNoAuth
+	default:
 		m.must(same("the requests of two audits", t.during(func() { time.Sleep(20 * time.Second) }).requests, 2+67))
 		m.apply(ctx, coord.CreateOp(treePath+where.parent+"/secret", nil, coord.NodeACL(secretACL)))
 		want = coord.ErrNoAuth
@@ -218,8 +226,8 @@ func unreadableInstance(ctx context.Context, m *situationRun) {
 	m.apply(ctx, overwriteOp(dir+"/0", "no instance"), access(dir+"/a", coord.PermAll&^coord.PermRead))
 	m.must(same("the yields for a stranger", news(), "[]"), m.Inject(ctx, fault.Expire("b")))
 	m.must(same("the instances", news(), "[[]]"))
-	m.apply(ctx, access(dir+"/a", coord.PermAll), overwriteOp(dir+"/a", `{"id":"a"}`), coord.CreateOp(dir+"/stranger", nil))
-	m.must(same("the instances", news(), "[[a:0]]"))
+	m.apply(ctx, access(dir+"/a", coord.PermAll))
+	m.must(m.Inject(ctx, fault.Expire("b")), same("the instances", news(), "[[a:0]]"))
 	stop()
 	m.apply(ctx, access(dir, coord.PermAll&^coord.PermRead))
 	require.ErrorIs(m, sees(observer(ctx), count, -1), coord.ErrNoAuth)
@@ -258,23 +266,21 @@ func busyObserver(ctx context.Context, m *situationRun) {
 	}
 }
 
-// refilledTree has another client put a child back as soon as DeleteAll has deleted it.
-func refilledTree(ctx context.Context, m *situationRun) {
-	data, keepsUp := vary(m, "", "data"), vary(m, false, true)
-	m.must(m.Preload(map[string][]byte{treePath + "/a/0": nil, treePath + "/idle": nil, treePath + "/a": []byte(data)}))
-	refills := 0
+// repeatedZxid has other data stored under the zxids that a cache has seen, as after a restore.
+func repeatedZxid(ctx context.Context, m *situationRun) {
 	c := coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-		if ops[0].Kind == coord.OpDelete && ops[0].Path == treePath+"/a" || ops[0].Kind == coord.OpMulti && keepsUp {
-			refills++
-			m.apply(ctx, coord.CreateOp(fmt.Sprint(treePath, "/a/", refills), nil))
+		results := next(ctx, ops...)
+		for i := range results {
+			results[i].Stat.Czxid, results[i].Stat.Mzxid = 1, 2
 		}
-		return next(ctx, ops...)
+		return results
 	})
-	began := time.Now()
-	err := recipes.DeleteAll(ctx, c, treePath)
-	if keepsUp {
-		require.WithinRange(m, time.Now(), began.Add(time.Second/2), began.Add(2*time.Second))
+	cache := recipes.NewCache(c, treePath, recipes.CacheNode)
+	defer m.start(ctx, cache.Run)()
+	for _, data := range []string{"lost", "kept"} {
+		m.must(m.Preload(map[string][]byte{treePath: []byte(data)}), m.Inject(ctx, fault.Expire("b")))
+		settle()
+		node, _ := cache.Get(treePath)
+		m.must(same("the data", string(node.Data), data))
 	}
-	m.must(same("that it has failed", errors.Is(err, coord.ErrNotEmpty), keepsUp && data != ""), except(err, coord.ErrNotEmpty))
-	m.must(same("what is left", []bool{m.exists(treePath), m.exists(treePath + "/idle")}, []bool{keepsUp, false}))
 }

@@ -2,6 +2,7 @@ package recipetest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -17,6 +18,8 @@ var groupSituations = []situation{
 	{"an update that fails says whether it may have applied", failedUpdates},
 	{"a membership ends with its client", closedMember},
 	{"an update spares a successor whatever its version", updateBesideSuccessor},
+	{"an update that has applied once never fails for certain", overwrittenUpdate},
+	{"a membership adopts no node that only looks like its own", lookalikeMember},
 	{"a group's picks take turns, or have equal chances", groupPicks},
 }
 
@@ -96,6 +99,44 @@ func updateBesideSuccessor(ctx context.Context, m *situationRun) {
 	m.must(same("the data, and whether Update has returned", []any{string(m.nodeAt(node).Data), updating.returned()}, []any{"successor", false}))
 	m.evict(ctx, node)
 	m.must(errOf(updating.result()), same("the data", string(m.nodeAt(node).Data), "new"), member.Leave(ctx))
+}
+
+// overwrittenUpdate has an operator undo an update at once, and forbid another.
+func overwrittenUpdate(ctx context.Context, m *situationRun) {
+	const node = groupPath + "/a"
+	c := around(m.clients[1], true, setsData, func() {
+		m.apply(ctx, overwriteOp(node, "edited"), coord.SetACLOp(node, []coord.ACL{coord.WorldACL(coord.PermRead)}, coord.AnyVersion))
+	})
+	member := joinGroup(ctx, m, c, "a", "old")
+	for _, applied := range []bool{true, false} {
+		err := member.Update(ctx, []byte("new"))
+		require.ErrorIs(m, err, coord.ErrNoAuth)
+		require.Equal(m, applied, errors.Is(err, coord.ErrUnknownOutcome))
+	}
+	m.must(member.Context().Err(), member.Leave(ctx))
+}
+
+// lookalikeMember has a member's node replaced by one from the same client, with the same data.
+func lookalikeMember(ctx context.Context, m *situationRun) {
+	const node = groupPath + "/a"
+	m.must(m.Preload(map[string][]byte{groupPath: nil}))
+	create := coord.CreateOp(node, []byte("same"), coord.Ephemeral)
+	if vary(m, false, true) {
+		member := joinGroup(ctx, m, m.clients[1], "a", "same")
+		m.must(errOf(m.clients[1].Multi(ctx, removeOp(node), create)))
+		settle()
+		m.must(member.Leave(ctx))
+	} else { // It is made in the next session, before Join has seen its own.
+		c := around(m.clients[1], true, func(op coord.Op) bool { return op.Kind == coord.OpCreate }, func() {
+			m.must(m.Inject(ctx, fault.Expire("b")))
+			settle()
+			m.must(m.clients[1].Batch(ctx, create)[0].Err)
+		})
+		require.ErrorIs(m, callWithin(ctx, 3*time.Second, func(ctx context.Context) error {
+			return errOf(recipes.NewGroup(c, groupPath).Join(ctx, "a", []byte("same")))
+		}), context.DeadlineExceeded)
+	}
+	m.must(m.clients[1].Delete(ctx, node, coord.AnyVersion))
 }
 
 func groupPicks(ctx context.Context, m *situationRun) {

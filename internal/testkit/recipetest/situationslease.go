@@ -3,7 +3,6 @@ package recipetest
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
-	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/recipes"
 )
 
@@ -20,8 +18,9 @@ var leaseSituations = []situation{
 	{"each look at a lease asks its session", overdueLease},
 	{"a lease follows a node that it may not read", unreadableLease},
 	{"a node that may not be deleted is reported", undeletableLease},
-	{"a trace is told of each wait and hold", tracedLeases},
-	{"a deadline is expected unless a request hangs", expectedDeadlines},
+	{"a lease whose node is out of reach is lost", unreachableLease},
+	{"a contender that cannot look for its node makes no second one", unsettledCreate},
+	{"Run begins no work once it is stopped, and releases on a panic", abortedRun},
 }
 
 // An overdueClient's sessions are in doubt once overdue is set, but like those
@@ -183,63 +182,46 @@ func undeletableLease(ctx context.Context, m *situationRun) {
 	m.must(m.clients[1].Close())
 }
 
-func tracedLeases(ctx context.Context, m *situationRun) {
-	type key struct{}
-	recipe, hold := pickHolding(m)
-	told := make(chan string, 9)
-	tell := func(ctx context.Context, what string, start time.Time, words ...any) {
-		told <- fmt.Sprint(what, " ", ctx.Value(key{}), " ", time.Since(start).Truncate(time.Second), " ", words)
-	}
-	c := recipes.Traced(m.clients[1], recipes.Trace{
-		Waited: func(ctx context.Context, w recipes.Wait) {
-			tell(ctx, "waited", w.Start, w.Recipe, w.Path, w.Err != nil)
-		},
-		Held: func(ctx context.Context, h recipes.Hold) { tell(ctx, "held", h.Start, h.Recipe, h.Path, h.Lost) },
-	})
-	c, ctx = new(meter).on(c), context.WithValue(ctx, key{}, "value")
-	m.must(hold(ctx, c, func(leased context.Context) {
-		m.must(same("the context's value", leased.Value(key{}), "value"))
-		settle()
-	}))
-	want := []string{"waited value 0s [" + recipe + " " + lockPath + " false]", "held value 1s [" + recipe + " " + lockPath + " ]"}
-	require.ErrorIs(m, callWithin(ctx, 2*time.Second, func(ctx context.Context) error {
-		return errOf(recipes.NewDoubleBarrier(c, roundPath, 2).Enter(ctx))
-	}), context.DeadlineExceeded)
+// unreachableLease has a lease's watch refused, or its release meet a client that is closing.
+func unreachableLease(ctx context.Context, m *situationRun) {
+	kind := vary(m, coord.OpGet, coord.OpDelete)
+	reason := map[coord.OpKind]error{coord.OpGet: errRefused, coord.OpDelete: coord.ErrClosed}[kind]
+	lost := make(chan string, 1)
+	c := recipes.Traced(coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		if ops[0].Kind == kind {
+			return []coord.Result{{Err: reason}}
+		}
+		return next(ctx, ops...)
+	}), recipes.Trace{Held: func(_ context.Context, h recipes.Hold) { lost <- h.Lost }})
+	lease := got(leaderAt(c, lockPath)(ctx))(m)
 	settle()
-	close(told)
-	var all []string
-	for line := range told {
-		all = append(all, line)
-	}
-	require.Equal(m, append(want, "waited value 2s [DoubleBarrier "+roundPath+" true]"), all)
-	m.must(hold(ctx, recipes.Traced(m.clients[0], recipes.Trace{}), func(context.Context) {}))
+	err := lease.Release(ctx)
+	require.ErrorIs(m, err, recipes.ErrLeaseLost)
+	require.ErrorIs(m, err, reason)
+	m.must(same("the loss", <-lost, map[coord.OpKind]string{coord.OpGet: "error"}[kind]), m.clients[1].Close())
 }
 
-func expectedDeadlines(ctx context.Context, m *situationRun) {
-	var unexpected atomic.Int32
-	c := recipes.Traced(coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+// unsettledCreate loses the reply to a contender's create, and refuses the listing that would settle it.
+func unsettledCreate(ctx context.Context, m *situationRun) {
+	m.must(m.Preload(map[string][]byte{lockPath: nil}))
+	failures := []error{coord.ErrUnknownOutcome, errRefused}
+	c := coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
 		results := next(ctx, ops...)
-		for _, r := range results {
-			if expected := recipes.Expected(ctx, r.Err); r.Err != nil && !expected {
-				unexpected.Add(1)
-			} else {
-				require.Equal(m, r.Err != nil, expected, "whether %v is expected", r.Err)
-			}
+		if len(failures) > 0 {
+			results[0], failures = coord.Result{Err: failures[0]}, failures[1:]
 		}
 		return results
-	}), recipes.Trace{})
-	m.must(recipes.SetAll(ctx, c, "/a/b", nil), errOf(recipes.CreateAll(ctx, c, "/a/c/d", nil)), recipes.DeleteAll(ctx, c, "/a"))
-	m.must(same("the unexpected errors", unexpected.Load(), 0))
-	wait := vary(m,
-		recipes.NewBarrier(c, "/gate").Wait,
-		func(ctx context.Context) error { return errOf(recipes.NewDoubleBarrier(c, roundPath, 2).Enter(ctx)) },
-		func(ctx context.Context) error { return errOf(recipes.NewGroup(c, groupPath).Join(ctx, "a", nil)) },
-		func(ctx context.Context) error { return recipes.NewCache(c, treePath, recipes.CacheNode).Run(ctx) },
-	)
-	m.must(m.Inject(ctx, fault.Partition("b")))
-	defer m.Heal()
-	for _, limit := range []time.Duration{time.Second / 2, 2 * time.Second} {
-		require.ErrorIs(m, callWithin(ctx, limit, wait), context.DeadlineExceeded)
-		require.Equal(m, limit > time.Second, unexpected.Load() > 0, "whether a deadline after %v is unexpected", limit)
-	}
+	})
+	require.ErrorIs(m, errOf(begin(ctx, leaderAt(c, lockPath)).result()), errRefused)
+	require.Empty(m, m.below(lockPath+"/"))
+}
+
+func abortedRun(ctx context.Context, m *situationRun) {
+	explode := func(context.Context, *recipes.Lease) error { panic(errDone) }
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	c := recipes.Traced(m.clients[0], recipes.Trace{Waited: func(context.Context, recipes.Wait) { stop() }})
+	require.ErrorIs(m, recipes.NewElection(c, lockPath, "").Run(running, explode), context.Canceled)
+	require.PanicsWithValue(m, errDone, func() { _ = recipes.NewElection(c, lockPath, "").Run(ctx, explode) })
+	require.Empty(m, m.below(lockPath+"/"))
 }

@@ -21,6 +21,7 @@ var shardSituations = []situation{
 	{"a fleet that starts together needs one plan", fleetStartsTogether},
 	{"a newcomer waits 2 s for answers", unansweredNewcomer},
 	{"a shard's failure counts only while it is held", shardFailures},
+	{"a leaver's shards move although a member of 1589cc9 is there", leaverBesideOldMember},
 }
 
 func settledFleet(ctx context.Context, m *situationRun) {
@@ -128,12 +129,32 @@ func shardFailures(ctx context.Context, m *situationRun) {
 		settle()
 		m.must(same("the calls, and whether Run has returned", []any{calls.Load(), running.returned()}, []any{i + 2, false}))
 	}
-	if vary(m, false, true) {
+	want := coord.ErrNoAuth
+	switch m.nextCase(3) {
+	case 0:
 		m.must(m.clients[1].Close())
-		require.ErrorIs(m, errOf(running.result()), coord.ErrClosed)
-		return
+		want = coord.ErrClosed
+	case 1:
+		m.apply(ctx, coord.CreateOp(shardPath+"/"+layout.Locks+"/secret", nil, coord.NodeACL(secretACL)))
+		m.must(p.SetShards(ctx, []string{"secret", "x"}))
+	default: // It cannot answer a newcomer.
+		m.apply(ctx, coord.SetACLOp(m.memberNode("a").Path, []coord.ACL{coord.WorldACL(coord.PermRead)}, coord.AnyVersion))
+		m.must(m.Preload(latchNodes(shardPath+"/"+layout.Members, 9, 1)))
 	}
-	m.apply(ctx, coord.CreateOp(shardPath+"/"+layout.Locks+"/secret", nil, coord.NodeACL(secretACL)))
-	m.must(p.SetShards(ctx, []string{"secret", "x"}))
-	require.ErrorIs(m, errOf(running.result()), coord.ErrNoAuth)
+	require.ErrorIs(m, errOf(running.result()), want)
+}
+
+func leaverBesideOldMember(ctx context.Context, m *situationRun) {
+	f := newShardFleet(m.modelRun, time.Hour, "0", "1", "2", "3", "4", "5")
+	defer f.leaveAll()
+	m.must(recipes.NewPartitioner(m.clients[0], shardPath).SetShards(ctx, f.set))
+	m.must(m.Preload(map[string][]byte{shardPath + "/" + layout.Members + "/" + layout.WithSequence(layout.Permit.Name(firstWaiter), 0): nil}))
+	for _, id := range []string{"a", "b"} {
+		f.joinOn(ctx, m.clients[1], id)
+		settle()
+	}
+	m.must(same("the loads", f.loads(), "map[a:2 b:2]"))
+	f.leave("a")
+	settle()
+	m.must(same("the loads", f.loads(), "map[b:3]"))
 }

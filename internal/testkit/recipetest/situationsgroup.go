@@ -160,6 +160,8 @@ func groupPicks(ctx context.Context, m *situationRun) {
 		require.Less(m, tries, 100, "only %v are ever drawn", drawn)
 		drawn[got(g.Random(ctx))(m).ID] = true
 	}
-	m.must(members["c"].Leave(ctx))
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	m.must(members["c"].Leave(ended)) // It waits a moment past its context.
 	m.must(same("the turns", turns+got(g.Next(ctx))(m).ID, "acdacd"), members["a"].Leave(ctx), members["d"].Leave(ctx))
 }

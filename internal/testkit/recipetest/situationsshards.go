@@ -3,6 +3,8 @@ package recipetest
 import (
 	"bytes"
 	"context"
+	"encoding/json"
+	"fmt"
 	"path"
 	"strings"
 	"sync/atomic"
@@ -22,6 +24,7 @@ var shardSituations = []situation{
 	{"a newcomer waits 2 s for answers", unansweredNewcomer},
 	{"a shard's failure counts only while it is held", shardFailures},
 	{"a leaver's shards move although a member of 1589cc9 is there", leaverBesideOldMember},
+	{"a plan forgets the earliest leavers rather than outgrow its node", crowdedPlan},
 }
 
 func settledFleet(ctx context.Context, m *situationRun) {
@@ -109,7 +112,7 @@ func unansweredNewcomer(ctx context.Context, m *situationRun) {
 }
 
 // shardFailures has work return an error because its lease has gone. That is no failure, so it is called again at once.
-// A lock that cannot be had ends Run, with or without a back-off.
+// A node that it may not use ends Run, with or without a back-off.
 func shardFailures(ctx context.Context, m *situationRun) {
 	p := recipes.NewPartitioner(m.clients[1], shardPath)
 	if vary(m, false, true) {
@@ -130,13 +133,16 @@ func shardFailures(ctx context.Context, m *situationRun) {
 		m.must(same("the calls, and whether Run has returned", []any{calls.Load(), running.returned()}, []any{i + 2, false}))
 	}
 	want := coord.ErrNoAuth
-	switch m.nextCase(3) {
+	switch m.nextCase(4) {
 	case 0:
 		m.must(m.clients[1].Close())
 		want = coord.ErrClosed
 	case 1:
 		m.apply(ctx, coord.CreateOp(shardPath+"/"+layout.Locks+"/secret", nil, coord.NodeACL(secretACL)))
 		m.must(p.SetShards(ctx, []string{"secret", "x"}))
+	case 2: // It cannot store a plan that has it.
+		m.apply(ctx, coord.SetACLOp(shardPath+"/"+layout.Plan, []coord.ACL{coord.WorldACL(coord.PermAll &^ coord.PermWrite)}, coord.AnyVersion))
+		m.evict(ctx, m.memberNode("a").Path)
 	default: // It cannot answer a newcomer.
 		m.apply(ctx, coord.SetACLOp(m.memberNode("a").Path, []coord.ACL{coord.WorldACL(coord.PermRead)}, coord.AnyVersion))
 		m.must(m.Preload(latchNodes(shardPath+"/"+layout.Members, 9, 1)))
@@ -157,4 +163,26 @@ func leaverBesideOldMember(ctx context.Context, m *situationRun) {
 	f.leave("a")
 	settle()
 	m.must(same("the loads", f.loads(), "map[b:3]"))
+}
+
+// crowdedPlan has SetShards meet a plan of nearly a megabyte, in which each shard has had eight members of its own.
+func crowdedPlan(ctx context.Context, m *situationRun) {
+	const path = shardPath + "/" + layout.Plan
+	var (
+		shards, former []string
+		stored         = map[string][]string{}
+	)
+	for i := range 2600 {
+		shards, former = append(shards, fmt.Sprintf("%0190d", i)), nil
+		for n := range 8 {
+			former = append(former, fmt.Sprintf("%012x", 8*i+n))
+		}
+		stored[layout.PlanKey(layout.WithSequence(layout.PartitionMember("a").Name(firstWaiter), 0), "", former)] = shards[i:]
+	}
+	m.must(m.Preload(map[string][]byte{path: got(json.Marshal(stored))(m)}))
+	require.Greater(m, len(m.nodeAt(path).Data), 901<<10)
+	m.must(recipes.NewPartitioner(m.clients[0], shardPath).SetShards(ctx, shards[1:]))
+	plan := string(m.nodeAt(path).Data)
+	require.LessOrEqual(m, len(plan), 900<<10)
+	m.must(same("whether it has the earliest and the latest", []bool{strings.Contains(plan, former[0]), strings.Contains(plan, former[7])}, []bool{false, true}))
 }

@@ -64,6 +64,9 @@ func expectedDeadlines(ctx context.Context, m *situationRun) {
 		return results
 	}), recipes.Trace{})
 	m.must(recipes.SetAll(ctx, c, "/a/b", nil), errOf(recipes.CreateAll(ctx, c, "/a/c/d", nil)), recipes.DeleteAll(ctx, c, "/a"))
+	m.must(m.Preload(map[string][]byte{"/pair/00000000-0000-4000-8000-000000000000": nil}))
+	p := got(recipes.NewDoubleBarrier(c, "/pair", 2).Enter(ctx))(m)
+	require.ErrorIs(m, callWithin(ctx, 2*time.Second, p.Leave), context.DeadlineExceeded)
 	m.must(same("the unexpected errors", unexpected.Load(), 0))
 	wait := vary(m,
 		recipes.NewBarrier(c, "/gate").Wait,

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/driver"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
@@ -182,11 +183,18 @@ func endedContexts(s *simtest.Sim) {
 	b := newScripted(s, 1, plainRules)
 	c := b.connect()
 	ctx, cancel := context.WithCancel(s.Context())
-	b.alive()
+	gaveUp := inBackground(b, func() error {
+		_, err := b.session().Alive(ctx)
+		return err
+	})
 	following := inBackground(b, func() []coord.Status { return statusesOf(b.client.States(ctx)) })
 	cancel()
 	require.Equal(s, []coord.Status{coord.Connected}, following.get())
 	require.Empty(s, statusesOf(b.client.States(ctx)))
+	require.ErrorIs(s, gaveUp.get(), context.Canceled)
+	c.renew()
+	require.Zero(s, b.client.Stats().LeaseLeft, "nobody has a lease")
+	b.alive()
 	_, sessionErr := b.client.Session(ctx)
 	_, aliveErr := b.session().Alive(ctx)
 	_, idErr := b.session().NewID(ctx)
@@ -194,4 +202,39 @@ func endedContexts(s *simtest.Sim) {
 		require.ErrorIs(s, err, context.Canceled)
 	}
 	require.Empty(s, c.taken())
+}
+
+// An announcingBackend hands each connection to the scenario, for a client that runs in real time.
+type announcingBackend struct {
+	*scriptedBackend
+	dials chan *scriptedConn
+}
+
+func (b announcingBackend) Dial(link driver.Link, h driver.Handshake) driver.Conn {
+	c := b.scriptedBackend.Dial(link, h)
+	b.dials <- b.open
+	return c
+}
+
+// throughTheDriver connects as a backend's author does. That gives a client which works, or an error and a closed backend.
+func throughTheDriver(s *simtest.Sim) {
+	b, denial := announcingBackend{newScripted(s, 1, plainRules), make(chan *scriptedConn, 1)}, oneOf(s, nil, coord.ErrAuthFailed)
+	go func() {
+		if c := <-b.dials; denial != nil {
+			c.Lost(denial)
+		} else {
+			c.shake()
+		}
+	}()
+	cfg, err := coord.NewConfig()
+	require.NoError(s, err)
+	c, err := driver.Connect(s.Context(), cfg, b)
+	if require.ErrorIs(s, err, denial); err == nil {
+		session, err := c.Session(s.Context())
+		require.NoError(s, err)
+		require.Equal(s, b.timeout, session.Timeout())
+		c.Crash()
+		require.NoError(s, c.Close())
+	}
+	require.EqualValues(s, 1, b.closes.Load())
 }

@@ -42,6 +42,22 @@ func serversInTurn(s *simtest.Sim) {
 	}
 }
 
+// spreadingOut has clients that differ only in their luck. They start on different servers, and come back from an outage at different times.
+func spreadingOut(s *simtest.Sim) {
+	firsts, pauses := map[string]bool{}, map[time.Duration]bool{}
+	for luck := range 3 {
+		b := newScripted(s, 3, plainRules)
+		b.chance = func(n int) int { return luck % n }
+		firsts[b.connect().Address] = true
+		for range 4 {
+			b.dialed().Lost(errReset)
+		}
+		pauses[b.pause()] = true
+	}
+	require.Len(s, firsts, 3)
+	require.Len(s, pauses, 3)
+}
+
 // silentHandshakes has servers fall silent during the handshake. Each gets a share of the timeout that was last
 // granted. With no session at stake it gets at least 250 ms, and twice as much in each of the next three rounds.
 func silentHandshakes(s *simtest.Sim) {
@@ -156,6 +172,8 @@ func turnedAway(s *simtest.Sim) {
 	n := 1 + s.Choose(3)
 	b := newScripted(s, n, plainRules)
 	c := b.connect()
+	c.Lost(errReset)
+	asked := b.askAlive()
 	for outage := range 3 {
 		c.Lost(errReset)
 		read := b.batch(s.Context(), coord.GetOp("/n"))
@@ -176,6 +194,7 @@ func turnedAway(s *simtest.Sim) {
 			continue
 		}
 		require.ErrorIs(s, read.get()[0].Err, denial)
+		require.True(s, outage > 0 || asked.get() == nil, "Alive has not failed")
 		require.Zero(s, b.client.Stats().Waiting)
 		require.Equal(s, min(b.timeout/4, time.Second), b.pause())
 		if c = b.open; outage > 0 {

@@ -84,6 +84,8 @@ func otherGrants(s *simtest.Sim) {
 	require.Equal(s, b.timeout, session.Timeout())
 	require.Equal(s, least/4, b.await(c.isRenewing))
 	require.Equal(s, least*70/100, b.await(func() bool { return alive.Err() != nil }))
+	b.dialed().accept().Lost(errReset)
+	require.Equal(s, least/4, b.await(b.dialed().isClosed), "a silent handshake")
 }
 
 // suspended moves the clock to a lease's end or past it while no timer runs, as in the first instant after a pause.

@@ -181,6 +181,7 @@ func abandonedStream(s *simtest.Sim) {
 	c := b.connect()
 	ctx, cancel := context.WithCancel(s.Context())
 	c.exchange(s.Context(), coord.WatchOp("/elsewhere"), coord.Result{})
+	c.exchange(ctx, coord.WatchOp("/n/a"), coord.Result{Err: coord.ErrNoAuth}) // This one leaves nothing to remove.
 	c.exchange(ctx, coord.WatchTreeOp("/n"), coord.Result{})
 	cancel()
 	path := oneOf(s, "/n", "/n", "/m")
@@ -227,6 +228,17 @@ func watchesThatInterfere(s *simtest.Sim) {
 	c.reply(coord.Result{})
 	c.reply(coord.Result{})
 	require.Equal(s, append([]string{describeOp(read), describeOp(stream)}, want...), c.taken())
+}
+
+// wideningWatch has a child come or go while a recursive watch is on its way. That may have replaced the
+// watches on its parent already, and they must still tell of the change.
+func wideningWatch(s *simtest.Sim) {
+	b := newScripted(s, 1, zkRules)
+	c := b.connect()
+	watch := c.exchange(s.Context(), oneOf(s, coord.ChildrenOp("/n").Watched(), coord.WatchOp("/n")), coord.Result{}).Watch
+	b.batch(s.Context(), coord.WatchTreeOp("/n"))
+	c.Notified(coord.Event{Type: oneOf(s, coord.EventCreated, coord.EventDeleted), Path: "/n/child"})
+	require.Equal(s, []coord.Event{{Type: coord.EventChildrenChanged, Path: "/n"}}, unread(watch))
 }
 
 // raisedZxids has an operator's offset apply. Callers see raised zxids, and a watch goes by the server's own.

@@ -16,6 +16,7 @@ type manualClock struct {
 	sim    *simtest.Sim
 	now    atomic.Int64
 	timers []*manualTimer
+	chance func(n int) int
 }
 
 type manualTimer struct {
@@ -28,7 +29,7 @@ func (t *manualTimer) Set(at time.Duration) { t.at, t.set = at, true }
 func (t *manualTimer) Stop()                { t.set = false }
 
 func (m *manualClock) Now() time.Duration           { return time.Duration(m.now.Load()) }
-func (m *manualClock) IntN(n int) int               { return m.sim.Choose(n) }
+func (m *manualClock) IntN(n int) int               { return m.chance(n) }
 func (*manualClock) CatchUp()                       {}
 func (*manualClock) Submit(call *client.Call)       { call.Start() }
 func (*manualClock) Wake(_ *client.Call, f func())  { f() }

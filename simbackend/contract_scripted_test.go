@@ -19,6 +19,8 @@ import (
 // scriptedScenarios play a client against a [scriptedBackend], and use no simulated server.
 var scriptedScenarios = []exactScenario{
 	{name: "servers in turn", play: serversInTurn, runs: 20},
+	{name: "spreading out", play: spreadingOut, runs: 2},
+	{name: "through the driver", play: throughTheDriver, runs: 8},
 	{name: "silent handshakes", play: silentHandshakes, runs: 50},
 	{name: "changing servers", play: changingServers, runs: 30},
 	{name: "failed connect", play: failedConnect, runs: 80},
@@ -56,6 +58,7 @@ var scriptedScenarios = []exactScenario{
 	{name: "restored streams", play: restoredStreams, runs: 50},
 	{name: "abandoned stream", play: abandonedStream, runs: 80},
 	{name: "watches that interfere", play: watchesThatInterfere, runs: 60},
+	{name: "widening watch", play: wideningWatch, runs: 10},
 	{name: "raised zxids", play: raisedZxids, runs: 6},
 }
 
@@ -86,7 +89,7 @@ func newScripted(s *simtest.Sim, servers int, rules func(*coord.Config) client.R
 	timeout := coord.WithSessionTimeout(oneOf(s, 10*time.Second, 2*time.Second, 40*time.Second))
 	cfg, err := coord.NewConfig(append([]coord.Option{timeout}, opts...)...)
 	require.NoError(s, err)
-	b := &scriptedBackend{manualClock: &manualClock{sim: s}, rules: rules(&cfg), timeout: cfg.SessionTimeout}
+	b := &scriptedBackend{manualClock: &manualClock{sim: s, chance: s.Choose}, rules: rules(&cfg), timeout: cfg.SessionTimeout}
 	b.servers = []string{"one", "two", "three", "four", "five", "six"}[:servers]
 	b.now.Store(int64(oneOf(s, 0, time.Hour)))
 	b.client = client.New(cfg, b, b.rules, b.manualClock)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/witness"
 	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
@@ -149,6 +150,7 @@ func restored(s *simtest.Sim) {
 func leaseRunsDown(s *simtest.Sim) {
 	c := s.Client("a")
 	alive := watchLeases(s)(s.Context(), c)
+	require.Implements(s, (*witness.Witness)(nil), alive.Value(witness.Key{}), "searches would see no lease")
 	inject(s, fault.Partition("a"))
 	time.Sleep(oneOf(s, 700*time.Millisecond, 1100*time.Millisecond))
 	left, began := c.Stats().LeaseLeft, time.Now()

@@ -40,6 +40,7 @@ func dependOn(b *scriptedBackend) *dependents {
 // haveEnded fails unless each has learnt that the session is over, and why.
 func (d *dependents) haveEnded(cause error) {
 	s := d.sim
+	d.fireAll()
 	require.ErrorIs(s, d.old.Err(), cause)
 	require.ErrorIs(s, context.Cause(d.lease), cause)
 	<-d.old.Done()
@@ -120,7 +121,9 @@ func closeInAnyState(s *simtest.Sim) {
 		n--
 	}
 	var takes time.Duration
-	if c := b.open; n > 0 {
+	if c := b.open; n > 0 && !c.connected && s.Choose(4) == 3 {
+		c.Expired() // There is nothing left to end.
+	} else if n > 0 {
 		require.Equal(s, d.old.ID(), c.SessionID)
 		if c.connected { // What was on its way changes nothing.
 			c.reply(coord.Result{})

@@ -172,8 +172,13 @@ func turnedAway(s *simtest.Sim) {
 	n := 1 + s.Choose(3)
 	b := newScripted(s, n, plainRules)
 	c := b.connect()
-	c.Lost(errReset)
-	asked := b.askAlive()
+	session := b.session()
+	wait := func() error { _, err := session.Alive(s.Context()); return err }
+	if c.Lost(errReset); s.Choose(2) == 1 {
+		b.dialed().Expired()
+		wait = func() error { _, err := b.client.Session(s.Context()); return err }
+	}
+	waiting := inBackground(b, wait)
 	for outage := range 3 {
 		c.Lost(errReset)
 		read := b.batch(s.Context(), coord.GetOp("/n"))
@@ -194,7 +199,7 @@ func turnedAway(s *simtest.Sim) {
 			continue
 		}
 		require.ErrorIs(s, read.get()[0].Err, denial)
-		require.True(s, outage > 0 || asked.get() == nil, "Alive has not failed")
+		require.True(s, outage > 0 || errors.Is(waiting.get(), denial), "a call that only waits has not failed")
 		require.Zero(s, b.client.Stats().Waiting)
 		require.Equal(s, min(b.timeout/4, time.Second), b.pause())
 		if c = b.open; outage > 0 {

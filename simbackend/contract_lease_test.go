@@ -24,7 +24,7 @@ func leaseFromProofs(s *simtest.Sim) {
 	}
 	due := b.Now() + b.timeout/4
 	b.pass(oneOf(s, 0, b.timeout/20, b.timeout/4))
-	asked := b.askAlive()
+	asked, twin := b.askAlive(), b.askAlive()
 	if c.renewing && !c.strict { // It was on its way already.
 		c.renew()
 		due = b.Now() + b.timeout/4
@@ -44,6 +44,7 @@ func leaseFromProofs(s *simtest.Sim) {
 		b.pass(oneOf(s, 0, b.timeout/10))
 		if c.answerRenewal(driver.Proof{Lasts: lasts}, nil); i == 0 {
 			alive = asked.get()
+			require.Same(s, alive, twin.get())
 		} else {
 			due = b.Now() + b.timeout/4
 		}
@@ -52,6 +53,9 @@ func leaseFromProofs(s *simtest.Sim) {
 	}
 	derived, cancel := context.WithCancel(alive) // Only a timer can end this one.
 	defer cancel()
+	if s.Choose(2) == 1 {
+		b.fireAll()
+	}
 	for b.Now() < end {
 		require.NoError(s, derived.Err())
 		c.Heard() // That keeps the connection, and no lease.

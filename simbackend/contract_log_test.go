@@ -49,6 +49,7 @@ func loggedStates(s *simtest.Sim) {
 	b.dialed().accept().Expired()
 	b.dialed().accept()
 	b.closeClient()
+	b.isQuiet()
 	if name != "" {
 		name = " client=" + name
 	}

@@ -22,6 +22,7 @@ func (b *scriptedBackend) converse(turns ...scriptedTurn) {
 		require.Equal(b.sim, []string{turn.request}, b.open.taken())
 		if errors.Is(turn.err, errReset) {
 			b.open.Lost(errReset)
+			b.settle(1)
 			b.dialed().accept()
 		} else {
 			b.open.reply(coord.Result{Err: turn.err})

@@ -65,11 +65,11 @@ func ownBuffers(s *simtest.Sim) {
 	}
 	mine := []coord.Op{create("/n")}
 	ctx, cancel := context.WithCancel(s.Context())
+	ops := mine
 	if inMulti {
-		b.batch(ctx, coord.MultiOp(mine...))
-	} else {
-		b.batch(ctx, mine...)
+		ops = []coord.Op{coord.MultiOp(mine...)}
 	}
+	results := b.batch(ctx, ops...)
 	cancel()
 	b.settle(1)
 	require.Equal(s, create("/n"), mine[0])
@@ -81,6 +81,8 @@ func ownBuffers(s *simtest.Sim) {
 		sent = sent.Ops[0]
 	}
 	require.Equal(s, create("/ns/n"), sent)
+	c.reply(coord.Result{})
+	require.ErrorIs(s, results.get()[0].Err, coord.ErrUnknownOutcome, "a late answer has changed the caller's result")
 }
 
 // shapesOfResults has a server answer with more than was asked for. A result holds what the method of its name
@@ -166,15 +168,19 @@ func placesInLine(s *simtest.Sim) {
 	b.settle(1)
 	require.Equal(s, len(reads), b.client.Stats().Waiting)
 	for i := range s.Choose(4) {
-		op, ahead := coord.SetOp(fmt.Sprint("/", i), nil, 0), min(window, len(reads))
+		op, ahead := coord.CreateOp(fmt.Sprint("/", i), nil, oneOf(s, 0, coord.Ephemeral)), min(window, len(reads))
 		b.batch(s.Context(), op)
 		want, reads = append(append(want, reads[:ahead]...), describeOp(op)), reads[ahead:]
 	}
 	c := b.dialed().accept()
+	if len(want) == 0 && s.Choose(2) == 1 { // Reads that are sent again keep their places.
+		c.Lost(errReset)
+		c = b.dialed().accept()
+	}
 	want = append(want, reads...)
 	for i, request := range want {
-		inFlight := min(window, len(want)-i)
-		require.Equal(s, coord.Stats{InFlight: inFlight, Waiting: len(want) - i - inFlight, Reconnects: 1}, b.client.Stats())
+		inFlight, stats := min(window, len(want)-i), b.client.Stats()
+		require.Equal(s, []int{inFlight, len(want) - i - inFlight}, []int{stats.InFlight, stats.Waiting})
 		require.Equal(s, request, c.reply(coord.Result{}))
 	}
 }
@@ -227,4 +233,30 @@ func firstSessionBinds(s *simtest.Sim) {
 	} else {
 		require.Equal(s, []string{"get /n"}, c.taken())
 	}
+}
+
+// expiryWhileCounting ends a session that has as many ephemeral nodes as it may, while a create waits for the client to
+// count them. That create must not run on the next session, nor may a later one of the old session when the next is full too.
+func expiryWhileCounting(s *simtest.Sim) {
+	b := newScripted(s, 1, zkRules, coord.WithMaxRequestSize(1024))
+	c, old := b.connect(), b.session()
+	create := func(i int) coord.Op { return coord.CreateOp(fmt.Sprintf("/%0900d", i), nil, coord.Ephemeral) } // Two fit.
+	fill := func() {
+		for i := range 2 {
+			require.NoError(s, c.exchange(s.Context(), create(i), coord.Result{Path: create(i).Path}).Err)
+		}
+		c.taken()
+	}
+	fill()
+	caller := oneOf[coord.Tree](s, b.client, old)
+	results := inBackground(b, func() []coord.Result { return caller.Batch(s.Context(), create(2)) })
+	require.Contains(s, c.taken(), describeOp(coord.GetOp(create(0).Path).Watched()))
+	c.Expired()
+	b.settle(1)
+	c = b.dialed().accept()
+	require.ErrorIs(s, results.get()[0].Err, coord.ErrSessionExpired)
+	fill()
+	results = inBackground(b, func() []coord.Result { return old.Batch(s.Context(), create(2)) })
+	require.ErrorIs(s, results.get()[0].Err, coord.ErrSessionExpired)
+	require.Empty(s, c.taken())
 }

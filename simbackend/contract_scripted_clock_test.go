@@ -56,6 +56,14 @@ func (m *manualClock) fireBy(end time.Duration) bool {
 	return first != nil
 }
 
+// fireAll fires every timer now. A real one may fire early, or just after it was stopped.
+func (m *manualClock) fireAll() {
+	for _, t := range m.timers {
+		t.set = false
+		t.fire()
+	}
+}
+
 // pass lets d go by.
 func (m *manualClock) pass(d time.Duration) {
 	end := m.Now() + d

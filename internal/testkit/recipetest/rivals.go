@@ -58,45 +58,57 @@ var rivalledCalls = []rivalledCall{
 	{call{"DoubleBarrier.Enter", enterBesideRival}, rivals[:1]},
 	readBeside("Cache", cacheBesideRival),
 	readBeside("Election.Observe", observeBesideRival),
-	readBeside("Group", func(tr *trial) func(context.Context) error {
-		first := got(tr.join(tr.ctx, tr.admin, tr.path+"/api"))(tr)
-		tr.rival = func() { tr.register("b"); tr.must(first.Leave(tr.ctx)) }
-		g := recipes.NewGroup(tr.c, tr.path+"/api")
-		return func(ctx context.Context) error {
-			return errors.Join(errOf(g.Next(ctx)), errOf(g.Members(ctx)), errOf(recipes.NewDiscovery(tr.c, tr.path).Instances(ctx, "api")))
+	readBeside("Group", listBesideRival),
+	readBeside("Partitioner.Shards", shardsBesideRival),
+}
+
+// listBesideRival has one member come and another go, so that there is always one to pick.
+func listBesideRival(tr *trial) func(context.Context) error {
+	first := got(tr.join(tr.ctx, tr.admin, tr.path+"/api"))(tr)
+	tr.rival = func() { tr.register("b"); tr.must(first.Leave(tr.ctx)) }
+	g := recipes.NewGroup(tr.c, tr.path+"/api")
+	return func(ctx context.Context) error {
+		return errors.Join(errOf(g.Next(ctx)), errOf(g.Members(ctx)), errOf(recipes.NewDiscovery(tr.c, tr.path).Instances(ctx, "api")))
+	}
+}
+
+// shardsBesideRival has the first shard lose its owner. That must not affect what is said of the second.
+func shardsBesideRival(tr *trial) func(context.Context) error {
+	locks := tr.path + "/" + layout.Locks
+	tr.must(recipes.NewPartitioner(tr.admin, tr.path).SetShards(tr.ctx, []string{"x", "y"}))
+	tr.must(tr.Preload(latchNodes(locks+"/x", 0, 1)), tr.Preload(latchNodes(locks+"/y", 1, 2)))
+	tr.rival = func() { tr.must(recipes.DeleteAll(tr.ctx, tr.admin, locks+"/x")) }
+	return func(ctx context.Context) error {
+		shards, err := recipes.NewPartitioner(tr.c, tr.path).Shards(ctx)
+		if tr.rivalled.Load() && same("", ownerIDs(shards), []string{"", "1"}) == nil {
+			return err
 		}
-	}),
-	readBeside("Partitioner.Shards", func(tr *trial) func(context.Context) error {
-		lock := tr.path + "/" + layout.Locks + "/"
-		tr.must(recipes.NewPartitioner(tr.admin, tr.path).SetShards(tr.ctx, []string{"x", "y"}), tr.Preload(latchNodes(lock+"x", 0, 1)), tr.Preload(latchNodes(lock+"y", 1, 2)))
-		tr.rival = func() { tr.must(recipes.DeleteAll(tr.ctx, tr.admin, lock+"x")) }
-		return func(ctx context.Context) error {
-			shards, err := recipes.NewPartitioner(tr.c, tr.path).Shards(ctx)
-			return gives(ownerIDs(shards), map[bool][]string{false: {"0", "1"}, true: {"", "1"}}[!tr.exists(lock+"x") && shards[0].Owner.Path == ""], err)
-		}
-	}),
+		return gives(ownerIDs(shards), []string{"0", "1"}, err)
+	}
 }
 
 // joinBesideRival has another membership take the id for a second. Join must neither adopt its node nor evict it.
 func joinBesideRival(tr *trial) func(context.Context) error {
-	node, kind := tr.path+"/a", tr.Choose(4)
+	node, kind := tr.path+"/a", pick(tr.modelRun, "another session", "the same session", "an update", "an edit")
+	// After a lost create, Join knows its node only by the data.
+	answered := tr.obstacle.name == "a rival"
 	tr.must(tr.Preload(map[string][]byte{tr.path: nil}))
 	var taken atomic.Int64
 	tr.rival = func() {
-		if kind == 3 { // An operator only edits the node.
-			if tr.exists(node) && tr.obstacle.name == "a rival" {
+		if kind == "an edit" { // An operator only edits the node.
+			if tr.exists(node) && answered {
 				tr.apply(tr.ctx, overwriteOp(node, "edited"))
 			}
 			return
 		}
 		tr.evict(tr.ctx, node)
 		c, data := tr.bare, "other"
-		if kind == 0 {
+		if kind == "another session" {
 			c, data = tr.admin, "old"
 		}
 		tr.must(tr.bare.Sync(tr.ctx))
 		other := got(recipes.NewGroup(c, tr.path).Join(tr.ctx, "a", []byte(data)))(tr)
-		if kind == 2 && tr.obstacle.name != "a rival" {
+		if kind == "an update" && !answered {
 			tr.must(other.Update(tr.ctx, []byte("updated")))
 		}
 		taken.Store(tr.nodeAt(node).Stat.Czxid)

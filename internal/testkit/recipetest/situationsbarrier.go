@@ -21,6 +21,7 @@ var barrierSituations = []situation{
 	{"a waiter that gives up says whether it may have counted", waiterGivesUp},
 	{"a round starts only once all have answered", silentWaiter},
 	{"a round does not start with a waiter that has withdrawn", withdrawnWaiter},
+	{"a waiter that Curator has counted passes in its next session", countedWhileAway},
 	{"a round costs each participant a few requests", wideRound},
 	{"a participant that cannot wait has left all the same", interruptedLeave},
 }
@@ -93,7 +94,9 @@ func waiterGivesUp(ctx context.Context, m *situationRun) {
 	waiting, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	entering := begin(waiting, recipes.NewDoubleBarrier(c, roundPath, 2).Enter)
-	require.True(m, m.callRoll(ctx, roundPath) && m.callRoll(ctx, roundPath), "it has not answered")
+	for range 2 {
+		require.True(m, m.callRoll(ctx, roundPath), "it has not answered")
+	}
 	each := []struct {
 		ops     []coord.Op
 		outcome string
@@ -181,6 +184,19 @@ func withdrawnWaiter(ctx context.Context, m *situationRun) {
 	err := errOf(entering.result())
 	require.ErrorIs(m, err, context.Canceled)
 	require.NotErrorIs(m, err, coord.ErrUnknownOutcome)
+}
+
+// countedWhileAway has Curator create its ready node while a waiter is cut off. One from before that waiter came does not count.
+func countedWhileAway(ctx context.Context, m *situationRun) {
+	ready := map[string][]byte{roundPath + "/" + layout.Ready: nil}
+	m.must(m.Preload(ready))
+	entering := begin(ctx, recipes.NewDoubleBarrier(m.clients[1], roundPath, 2).Enter)
+	require.False(m, entering.returned(), "it has passed alone")
+	m.must(m.Inject(ctx, fault.Refuse("b")))
+	m.evict(ctx, roundPath+"/"+layout.Ready)
+	m.must(m.Preload(ready), m.Inject(ctx, fault.Expire("b")))
+	m.Heal()
+	m.must(got(entering.result())(m).Leave(ctx))
 }
 
 func wideRound(ctx context.Context, m *situationRun) {

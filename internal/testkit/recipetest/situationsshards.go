@@ -24,6 +24,7 @@ var shardSituations = []situation{
 	{"a newcomer waits 2 s for answers", unansweredNewcomer},
 	{"a shard's failure counts only while it is held", shardFailures},
 	{"a leaver's shards move although a member of 1589cc9 is there", leaverBesideOldMember},
+	{"a member that returns forgets the shards that it did not get back", returningFounder},
 	{"a plan forgets the earliest leavers rather than outgrow its node", crowdedPlan},
 }
 
@@ -163,6 +164,21 @@ func leaverBesideOldMember(ctx context.Context, m *situationRun) {
 	f.leave("a")
 	settle()
 	m.must(same("the loads", f.loads(), "map[b:3]"))
+}
+
+// returningFounder has a member that once had every shard return, inherit from a leaver, and restart.
+func returningFounder(ctx context.Context, m *situationRun) {
+	f := newShardFleet(m.modelRun, 0, "0", "1", "2", "3", "4", "5")
+	defer f.leaveAll()
+	m.must(recipes.NewPartitioner(m.clients[0], shardPath).SetShards(ctx, f.set))
+	f.joinInTurn(ctx, []string{"founder"})
+	f.leave("founder")
+	f.joinInTurn(ctx, []string{"a", "b", "founder"})
+	f.leave(vary(m, "a", "b"))
+	before := f.owners(ctx, 0)
+	f.leave("founder")
+	settle()
+	m.must(same("the owners after a restart", f.joinInTurn(ctx, []string{"founder"}), before))
 }
 
 // crowdedPlan has SetShards meet a plan of nearly a megabyte, in which each shard has had eight members of its own.

@@ -157,7 +157,7 @@ func uncountedTake(ctx context.Context, m *modelRun) {
 func stalledTake(ctx context.Context, m *modelRun) {
 	c := m.Client("stalled", coord.WithSessionTimeout(10*time.Second))
 	defer c.Close()
-	for _, f := range []fault.Fault{fault.Throttle("stalled").For(9 * time.Second), fault.Expire("stalled")} {
+	for _, f := range []fault.Fault{fault.Throttle("stalled").For(13 * time.Second), fault.Expire("stalled")} {
 		q := recipes.NewQueue(around(c, false, countsADelivery, func() { m.must(m.Inject(ctx, f)) }), jobsPath)
 		m.must(q.Put(ctx, nil, 0))
 		claim := got(q.Take(ctx))(m)

@@ -20,7 +20,7 @@ import (
 )
 
 // jobEndsModel checks what becomes of the item of a job that fails, and what is told of it.
-var jobEndsModel = eachOf(lastErrors, heldBackItem, backoffs, lostJobs, tracedUses)
+var jobEndsModel = eachOf(lastErrors, heldBackItem, backoffs, lostJobs, stoppedWhileTaking, tracedUses)
 
 // A tracedJobs is a queue that notes the failures which its trace is told of.
 type tracedJobs struct {
@@ -176,13 +176,19 @@ func runInAnOutage(ctx context.Context, m *modelRun) {
 	spent := t.during(func() { require.Len(m, m.runFor(ctx, 5*time.Second, q, func(*recipes.Claim) error { return nil }), 1) })
 	require.Less(m, spent.writes, 15)
 
-	// A Run that is stopped while it takes begins no job, and uses up no delivery.
+}
+
+// stoppedWhileTaking has a Run stopped just as it gets an item, for what would be its last delivery. It
+// begins no job and uses up no delivery, so the item still stands for its key.
+func stoppedWhileTaking(ctx context.Context, m *modelRun) {
+	q := jobsAt(m.clients[0]).WithKey("k")
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	m.must(q.Put(ctx, nil, 0))
+	m.must(q.Put(ctx, nil, 0), got(q.Take(ctx))(m).Release(ctx))
 	require.ErrorIs(m, jobsAt(around(m.clients[1], true, countsADelivery, stop)).Run(running, nil), context.Canceled)
+	m.must(q.Put(ctx, nil, 0), same("the length", got(q.Len(ctx))(m), 1))
 	claim := got(q.Take(ctx))(m)
-	m.must(same("the deliveries", claim.Deliveries(), 1), claim.Ack(ctx))
+	m.must(same("the deliveries", claim.Deliveries(), maxDeliveries), claim.Ack(ctx))
 }
 
 // tracedUses has a trace told of each put, take and Run of a valid queue. Its other functions may be nil.

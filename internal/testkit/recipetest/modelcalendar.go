@@ -120,6 +120,16 @@ type zoned struct{ daily }
 
 func (z zoned) Next(t time.Time) time.Time { return z.daily.Next(t.UTC()) }
 
+// A sundays timetable has the times of a daily one on Sundays alone.
+type sundays struct{ daily }
+
+func (s sundays) Next(t time.Time) time.Time {
+	for t = s.daily.Next(t); t.Weekday() != time.Sunday; {
+		t = s.daily.Next(t)
+	}
+	return t
+}
+
 // A counted timetable has a time each second, and counts how often it is asked.
 type counted struct{ calls int }
 
@@ -150,6 +160,7 @@ func offsetsModel(ctx context.Context, m *modelRun) {
 		{"the end of a leap year", at(10, 0), "Europe/Berlin", "2040-12-30 12:00", "31 10:00+0100, 01 10:00+0100"},
 		{"hourly through a gap", daily{nil, 30}, newYork, "2026-03-08 01:00", "08 01:30-0500, 08 03:30-0400"},
 		{"hourly through a repeat", daily{nil, 30}, newYork, "2026-11-01 01:00", "01 01:30-0400, 01 01:30-0500"},
+		{"hourly for one day", sundays{daily{nil, 30}}, newYork, "2026-11-01 01:00", "01 01:30-0400, 01 01:30-0500"},
 		{"an interval through a gap", relative(90 * time.Minute), newYork, "2026-03-08 01:00", "08 03:30-0400"},
 		{"an interval and a repeat", relative(50 * time.Minute), newYork, "2026-11-01 00:45", "01 01:35-0400, 01 01:25-0500, 01 02:15-0500"},
 		{"a timetable's own zone", zoned{at(7, 30)}, newYork, "2026-03-07 12:00", "08 03:30-0400"},

@@ -3,7 +3,6 @@ package recipetest
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -30,33 +29,19 @@ func eachOf(models ...model) model {
 }
 
 // claimsModel has something befall a claim while it is made or ended.
-var claimsModel = eachOf(freedClaim, lateAck, freedOnItsWay, ackInTheBackground, uncountedTake, stalledTake, unsentAck, spentItem, vouchingSpare, restoredItem, sharedQueue)
+var claimsModel = eachOf(freedClaim, lateAck, freedOnItsWay, ackInTheBackground, uncountedTake, stalledTake, unsentAck, spentItem, vouchingSpare, restoredItem)
 
 // freeItem deletes the node that keeps other consumers off the one claimed item, as an operator would.
 func (m *modelRun) freeItem(ctx context.Context) {
 	m.evict(ctx, m.below(jobsPath + "/" + layout.Taken(""))[0])
 }
 
-// unaware returns a client whose claims do not hear of their loss until hear is called.
-func unaware(c coord.Coordinator) (_ coord.Coordinator, hear func()) {
-	heard := make(chan struct{})
-	return coord.Intercept(c, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-		if len(ops) > 0 && ops[0].Watch && strings.Contains(ops[0].Path, layout.Taken("")) {
-			select {
-			case <-heard:
-			case <-ctx.Done():
-			}
-		}
-		return next(ctx, ops...)
-	}), func() { close(heard) }
-}
-
 // freedClaim has an operator free an item whose consumer does not hear. That one is fenced off before the
 // next begins, and however its claim then ends, it leaves the next one's alone. KAFKA-6082
 func freedClaim(ctx context.Context, m *modelRun) {
-	q := recipes.NewQueue(m.clients[0], jobsPath)
-	for _, end := range []func(*recipes.Claim, context.Context) error{(*recipes.Claim).Ack, (*recipes.Claim).Release, nil} {
-		c, hear := unaware(m.clients[1])
+	for i, end := range []func(*recipes.Claim, context.Context) error{(*recipes.Claim).Ack, (*recipes.Claim).Release, nil} {
+		q := recipes.NewQueue(m.clients[i%2], jobsPath)
+		c, hear := unaware(m.clients[1-i%2])
 		m.must(q.Put(ctx, nil, 0))
 		stale := got(recipes.NewQueue(c, jobsPath).Take(ctx))(m)
 		m.freeItem(ctx)
@@ -118,8 +103,7 @@ func ackInTheBackground(ctx context.Context, m *modelRun) {
 	copy(data, "oops")
 	require.Equal(m, "oops", string(ops[0].Data), "it has changed the caller's operations")
 	m.must(claim.Ack(ctx), claim.Release(ctx))
-	node, _ := m.Node(donePath)
-	m.must(same("what it has written", string(node.Data), "done"), same("the length", got(q.Len(ctx))(m), 0))
+	m.must(same("what it has written", string(m.nodeAt(donePath).Data), "done"), same("the length", got(q.Len(ctx))(m), 0))
 }
 
 // ackWhenFull has the database fill. An Ack only gives something up, so it goes on once there is

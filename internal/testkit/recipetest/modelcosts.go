@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/layout"
 	"github.com/paddock/paddock/recipes"
 )
 
@@ -185,4 +186,41 @@ func crowdModel(ctx context.Context, m *modelRun) {
 		cancel()
 	}
 	m.must(got(candidates[first].result())(m).Release(ctx))
+}
+
+// streamModel has a consumer wait between the items of a steady stream. Each costs four writes, since it
+// gets in line among the idle only once the stream pauses, or if it is not alone.
+func streamModel(ctx context.Context, m *modelRun) {
+	m.Heal()
+	var t meter
+	producer, consumer := recipes.NewQueue(t.on(m.clients[0]), jobsPath), recipes.NewQueue(t.on(m.clients[1]), jobsPath)
+	pass := func(pause, delay time.Duration) (wasInLine bool) {
+		claims := make(chan *recipes.Claim)
+		go func() { claims <- got(consumer.Take(ctx))(m) }()
+		time.Sleep(pause + 11)
+		wasInLine = len(m.below(jobsPath+"/"+layout.Idle+"/")) > 0
+		due := time.Now().Add(delay)
+		m.must(producer.PutAt(ctx, nil, 0, due), (<-claims).Ack(ctx))
+		require.WithinRange(m, time.Now(), due, due.Add(2*time.Millisecond))
+		return wasInLine
+	}
+	const brief, long = 100 * time.Millisecond, 600 * time.Millisecond
+	m.must(same("whether it has got in line", []bool{pass(brief, 0), pass(long, 0)}, []bool{true, true}))
+	for i := range 7 {
+		writes := t.during(func() { pass(brief, 0) }).writes
+		require.True(m, i < 5 || writes == 4, "an item in a steady stream has cost %d writes", writes)
+	}
+	for range 2 {
+		m.must(same("whether it has got in line", []bool{pass(long, 0), pass(brief, brief), pass(brief, long)}, []bool{true, false, false}))
+		m.must(producer.PutAt(ctx, nil, 0, time.Now().Add(time.Hour)))
+	}
+	for range 4 {
+		m.must(producer.PutAt(ctx, nil, 0, time.Now().Add(time.Hour)))
+	}
+	for _, due := range []time.Time{time.Now().Add(time.Hour), {}} {
+		spent := t.during(func() { m.must(producer.PutAt(ctx, nil, 0, due)) })
+		require.True(m, spent.writes == 1 && spent.requests <= 4, "a busy producer's put has cost %+v", spent)
+	}
+	claim := got(producer.Take(ctx))(m)
+	m.must(same("whether it has got in line beside another", pass(brief, 0), true), claim.Ack(ctx))
 }

@@ -55,7 +55,9 @@ func delayedBacklogModel(ctx context.Context, m *modelRun) {
 		delay(30 * time.Millisecond)
 		settleBriefly()
 		began, before := time.Now(), t.names.Load()
-		claim := got(q.TryTake(ctx))(m)
+		taking, cancel := context.WithCancel(ctx)
+		claim := got(q.TryTake(taking))(m)
+		cancel()
 		require.WithinDuration(m, began, time.Now(), slack)
 		time.Sleep(work)
 		m.must(claim.Ack(ctx))
@@ -70,10 +72,9 @@ func delayedBacklogModel(ctx context.Context, m *modelRun) {
 		}
 	}
 	inject := func(f fault.Fault) func() { return func() { m.must(m.Inject(ctx, f)); settle() } }
-	watches := m.clients[1].(interface{ Watches() []string }).Watches
 	after("its start", true, func() {
 		require.ErrorIs(m, errOf(q.TryTake(ctx)), recipes.ErrEmpty)
-		require.Empty(m, watches(), "a single take has left a watch")
+		require.Empty(m, watchesOf(m.clients[1]), "a single take has left a watch")
 	})()
 	m.inAnyOrder(
 		after("a long job", false, func() { pass(3 * time.Second) }),
@@ -92,14 +93,14 @@ func delayedBacklogModel(ctx context.Context, m *modelRun) {
 		after("a new start", true, func() { m.must(recipes.DeleteAll(ctx, m.clients[0], jobsPath)); m.preloadNeverDue(jobsPath, backlog) }),
 		after("a long pause", true, func() {
 			time.Sleep(1200 * time.Millisecond)
-			require.Empty(m, watches())
+			require.Empty(m, watchesOf(m.clients[1]))
 			during = func([]coord.Op) { during = func([]coord.Op) {}; delay(time.Hour) }
 		}),
 	)
 	time.Sleep(2 * time.Second)
 	m.must(q.PutAt(ctx, nil, 0, time.Now().Add(-time.Second))) // It too looks among the delayed items.
 	time.Sleep(2 * time.Second)
-	require.Empty(m, watches())
+	require.Empty(m, watchesOf(m.clients[1]))
 }
 
 // sameMomentModel has producers delay items for one moment, with and without keys, and some only once it has passed. They
@@ -163,20 +164,4 @@ func stuckItemModel(ctx context.Context, m *modelRun) {
 	require.ErrorIs(m, errOf(take(ctx)), recipes.ErrSequenceExhausted)
 	m.must(same("the item", string(claim.Data()), "first"), claim.Ack(ctx))
 	m.takesNext(ctx, take, "due")
-}
-
-// sharedQueue has two takes on one Queue, of which one is cancelled while the other reads the
-// delayed items. That one gets its item, whose age counts from when it fell due.
-func sharedQueue(ctx context.Context, m *modelRun) {
-	due := time.Now().Add(time.Second)
-	m.must(jobsAt(m.clients[0]).PutAt(ctx, nil, 0, due))
-	var q *recipes.Queue
-	q = jobsAt(around(m.clients[1], false, func(op coord.Op) bool { return op.Path == delayedPath }, func() {
-		soon, cancel := context.WithTimeout(ctx, 4*time.Second)
-		defer cancel()
-		require.ErrorIs(m, errOf(q.Take(soon)), context.DeadlineExceeded)
-	}))
-	claim := got(q.Take(ctx))(m)
-	require.WithinDuration(m, due, got(q.Stats(ctx))(m).Oldest, time.Second)
-	m.must(claim.Ack(ctx))
 }

@@ -57,6 +57,11 @@ func (s *stockedQueue) use(ctx context.Context, q *recipes.Queue) (refused []str
 	return refused
 }
 
+// withhold gives everybody every permission on a node but those.
+func (m *modelRun) withhold(ctx context.Context, path string, perms coord.Perm) {
+	m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ perms)}, coord.AnyVersion))
+}
+
 // permExists stands for the permission to ask whether a node exists, which only ZooKeeper 3.9 checks.
 const permExists coord.Perm = 0
 
@@ -98,45 +103,68 @@ func deniedModel(ctx context.Context, m *modelRun) {
 	} {
 		s := stockQueue(ctx, m)
 		path := m.below(jobsPath + each.below)[each.nth]
-		m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ each.lacks)}, coord.AnyVersion))
+		m.withhold(ctx, path, each.lacks)
 		hidden := func(op coord.Op) bool {
 			return each.lacks == permExists && op.Kind == coord.OpExists && op.Path == path
 		}
 		refused := s.use(ctx, recipes.NewQueue(refusingIf(m.clients[1], hidden, coord.ErrNoAuth), jobsPath))
 		require.Equal(m, each.refused, strings.Join(refused, " "), "what is refused without permission %v on %s", each.lacks, path)
-		m.apply(ctx, coord.SetACLOp(path, readable, coord.AnyVersion))
+		m.withhold(ctx, path, 0)
 		m.must(same("the queue", countsOf(got(jobsAt(m.clients[0]).Stats(ctx))(m)), s.want), recipes.DeleteAll(ctx, m.clients[0], jobsPath))
 	}
 	deniedWhileClaimed(ctx, m)
+	deniedWrites(ctx, m)
 }
 
 // deniedWhileClaimed has a consumer lose the permission to create while it has an item. It can still
 // acknowledge, without a receipt. A job that cannot be moved backs off in place, and one that is interrupted goes back.
 func deniedWhileClaimed(ctx context.Context, m *modelRun) {
 	q := recipes.NewQueue(m.clients[1], jobsPath)
-	deny := func(path string, lacks coord.Perm) {
-		m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ lacks)}, coord.AnyVersion))
-	}
 	m.must(q.Put(ctx, nil, 0))
 	claim := got(q.Take(ctx))(m)
-	deny(jobsPath, coord.PermCreate)
+	m.withhold(ctx, jobsPath, coord.PermCreate)
 	m.must(claim.Ack(ctx))
-	deny(jobsPath, 0)
+	m.withhold(ctx, jobsPath, 0)
 
 	m.must(q.Put(ctx, nil, 0))
 	for _, result := range []error{errDone, recipes.NoRetry(errDone)} {
 		began := m.runFor(ctx, 3*time.Second, q.WithBackoff(2*time.Second, 2*time.Second), func(*recipes.Claim) error {
-			deny(jobsPath, coord.PermCreate)
-			time.AfterFunc(time.Second/2, func() { deny(jobsPath, 0) })
+			m.withhold(ctx, jobsPath, coord.PermCreate)
+			time.AfterFunc(time.Second/2, func() { m.withhold(ctx, jobsPath, 0) })
 			return result
 		})
 		time.Sleep(2 * time.Second)
 		m.must(same("the deliveries and the queue", []any{len(began), countsOf(got(q.Stats(ctx))(m))}, []any{2, [4]int{1}}))
 	}
 
-	deny(m.itemPaths(0)[0], coord.PermCreate)
+	m.withhold(ctx, m.itemPaths(0)[0], coord.PermCreate)
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	require.ErrorIs(m, q.Run(running, func(context.Context, *recipes.Claim) error { stop(); return errDone }), context.Canceled)
 	m.must(got(q.TryTake(ctx))(m).Ack(ctx))
+}
+
+// deniedWrites has a take, a value and a schedule meet a refusal that no retry can cure. They return it. A guard that may not be read is not a lost one.
+func deniedWrites(ctx context.Context, m *modelRun) {
+	c, dead := m.clients[1], jobsPath+"/"+layout.Dead
+	q := jobsAt(c).WithMaxDeliveries(1)
+	m.must(m.Preload(map[string][]byte{dead: nil, settingPath: nil}), q.Put(ctx, nil, 0), got(q.Take(ctx))(m).Release(ctx))
+	m.withhold(ctx, dead, coord.PermCreate)
+	require.ErrorIs(m, errOf(q.TryTake(ctx)), coord.ErrNoAuth)
+
+	m.withhold(ctx, settingPath, coord.PermRead)
+	require.ErrorIs(m, numberAt(c, settingPath).Set(ctx, 1), coord.ErrNoAuth)
+	err := q.WithGuard(coord.CheckOp(settingPath, coord.AnyVersion)).Put(ctx, nil, 0)
+	require.ErrorIs(m, err, coord.ErrNoAuth)
+	require.NotErrorIs(m, err, recipes.ErrLeaseLost)
+
+	s := recipes.NewSchedule(c, schedulePath, recipes.Every(time.Second))
+	for _, lacks := range []coord.Perm{coord.PermWrite, coord.PermRead} {
+		m.storeCursor(time.Now().Add(time.Second))
+		time.AfterFunc(time.Millisecond, func() { m.withhold(ctx, recordPath, lacks) })
+		require.ErrorIs(m, s.Run(ctx, "a", nil), coord.ErrNoAuth)
+		require.ErrorIs(m, s.Feed(ctx, q, 0, time.Time.MarshalText), coord.ErrNoAuth)
+		require.Equal(m, lacks == coord.PermRead, errOf(s.Status(ctx)) != nil)
+		m.withhold(ctx, recordPath, 0)
+	}
 }

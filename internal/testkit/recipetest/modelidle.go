@@ -17,14 +17,6 @@ import (
 	"github.com/paddock/paddock/recipes"
 )
 
-// distant returns a client whose every round trip takes so much longer.
-func distant(c coord.Coordinator, trip time.Duration) coord.Coordinator {
-	return coord.Intercept(c, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-		time.Sleep(trip)
-		return next(ctx, ops...)
-	})
-}
-
 // inAnyOrder takes every step, in an order that it draws.
 func (m *modelRun) inAnyOrder(steps ...func()) {
 	for len(steps) > 0 {
@@ -75,15 +67,17 @@ func bystanderModel(ctx context.Context, m *modelRun) {
 		b.dead = append(b.dead, jobsPath+"/"+layout.Idle+"/"+layout.WithSequence(layout.Lock.Name(strings.Repeat("0", 36)), int64(i)))
 		m.must(m.Preload(map[string][]byte{b.dead[i]: nil}))
 	}
-	m.inAnyOrder(b.staysQuiet, b.getsWhatIsLeft, b.getsWhatFallsDue, b.sharesABurst, b.missesNothing)
+	m.inAnyOrder(b.staysQuiet, b.getsWhatIsLeft, b.getsWhatFallsDue, b.sharesABurst, b.missesNothing, b.keepsItsPlace)
 
 	b.wait(b.client)
-	for _, path := range b.dead {
-		b.quiet("while one is ahead")
+	for i, path := range b.dead {
+		if b.quiet("while one is ahead"); i == rank-1 && m.Choose(2) == 1 { // It misses that event.
+			m.must(m.Inject(ctx, fault.Refuse("b").For(time.Second/4)))
+		}
 		m.evict(ctx, path)
 	}
-	settle()
-	require.Len(m, m.clients[1].(interface{ Watches() []string }).Watches(), 1, "the first consumer needs one watch")
+	time.Sleep(2 * time.Second)
+	require.Len(m, watchesOf(m.clients[1]), 1, "the first consumer needs one watch")
 	b.looked.Store(nil)
 	b.gets(b.put(), 0, 0)
 }
@@ -221,52 +215,23 @@ func (b *bystander) missesNothing() {
 	b.must(b.Inject(b.ctx, fault.Refuse("b").For(time.Second/4)))
 	b.gets(b.put(), 0, 2*time.Second)
 
+	b.wait(b.client)
+	b.must(b.Inject(b.ctx, fault.Expire("b")))
+	b.gets(b.put(), 0, 2*time.Second)
+
 	b.wait(refusingIf(b.client, isWatch, fmt.Errorf("no such watch: %w", errRefused)))
 	b.gets(b.put(), 0, 0)
 }
 
-// refusingIf returns a client whose requests fail with err if they match.
-func refusingIf(c coord.Coordinator, matches func(coord.Op) bool, err error) coord.Coordinator {
-	return coord.Intercept(c, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-		if !slices.ContainsFunc(ops, matches) {
-			return next(ctx, ops...)
-		}
-		results := make([]coord.Result, len(ops))
-		for i, op := range ops {
-			if results[i].Err = err; !matches(op) {
-				results[i] = next(ctx, op)[0]
-			}
-		}
-		return results
-	})
-}
-
-// streamModel has a consumer wait between the items of a steady stream. Each costs four writes, since it
-// gets in line among the idle only once the stream pauses, or if it is not alone.
-func streamModel(ctx context.Context, m *modelRun) {
-	m.Heal()
-	var t meter
-	producer, consumer := recipes.NewQueue(t.on(m.clients[0]), jobsPath), recipes.NewQueue(t.on(m.clients[1]), jobsPath)
-	pass := func(pause, delay time.Duration) (wasInLine bool) {
-		claims := make(chan *recipes.Claim)
-		go func() { claims <- got(consumer.Take(ctx))(m) }()
-		time.Sleep(pause + 11)
-		wasInLine = len(m.below(jobsPath+"/"+layout.Idle+"/")) > 0
-		due := time.Now().Add(delay)
-		m.must(producer.PutAt(ctx, nil, 0, due), (<-claims).Ack(ctx))
-		require.WithinRange(m, time.Now(), due, due.Add(2*time.Millisecond))
-		return wasInLine
-	}
-	const brief, long = 100 * time.Millisecond, 600 * time.Millisecond
-	for i := range 7 {
-		writes := t.during(func() { pass(brief, 0) }).writes
-		require.True(m, i < 5 || writes == 4, "an item in a steady stream has cost %d writes", writes)
-	}
-	for range 2 {
-		m.must(same("whether it has got in line", []bool{pass(long, 0), pass(brief, brief), pass(brief, long)}, []bool{true, false, false}))
-		m.must(producer.PutAt(ctx, nil, 0, time.Now().Add(time.Hour)))
-	}
-	m.must(producer.Put(ctx, nil, 0))
-	claim := got(producer.Take(ctx))(m)
-	m.must(same("whether it has got in line beside another", pass(brief, 0), true), claim.Ack(ctx))
+// keepsItsPlace has the consumer look too late for an item. It then waits as quietly as before.
+func (b *bystander) keepsItsPlace() {
+	b.wait(around(b.client, false, claimsAnItem, func() { b.must(b.claim().Ack(b.ctx)) }))
+	b.put()
+	time.Sleep(b.most + 4*time.Second)
+	require.Len(b, watchesOf(b.clients[1]), 1)
+	b.looked.Store(nil)
+	b.put()
+	b.must(b.claim().Ack(b.ctx))
+	b.quiet("after a race that it has lost")
+	b.gets(b.put(), b.least, b.most)
 }

@@ -133,9 +133,7 @@ func hiddenHolder(ctx context.Context, m *modelRun) {
 
 // undeletableWaiter has a waiter, a holder, a Run and a downgrade say so if they must leave a node behind.
 func undeletableWaiter(ctx context.Context, m *modelRun) {
-	closeOff := func(ctx context.Context, path string) {
-		m.apply(ctx, coord.SetACLOp(path, []coord.ACL{coord.WorldACL(coord.PermAll &^ coord.PermDelete)}, coord.AnyVersion))
-	}
+	closeOff := func(ctx context.Context, path string) { m.withhold(ctx, path, coord.PermDelete) }
 	held := got(mutexAt(m.clients[0], lockPath)(ctx))(m)
 	waiting, cancel := context.WithCancel(ctx)
 	waiter := begin(waiting, mutexAt(m.clients[1], lockPath))

@@ -21,7 +21,7 @@ var queueModels = []namedModel{
 	{"DelayedBacklog", delayedBacklogModel, 2, 0}, {"SameMoment", sameMomentModel, 8, 1}, {"ContestedMove", contestedMoveModel, 3, 0}, {"StuckItem", stuckItemModel, 3, 0},
 	{"Claims", claimsModel, 2, 1}, {"Lagging", laggingModel, 1, 0}, {"Denied", deniedModel, 1, 0}, {"JobEnds", jobEndsModel, 1, 0},
 	{"Schedules", schedulesModel, 2, 0}, {"Offsets", offsetsModel, 1, 0}, {"Values", valuesModel, 1, 0}, {"LongQueue", longQueueModel, 6, 1},
-	{"FullQueue", eachOf(ackWhenFull, runInAnOutage), 1, 0},
+	{"Takes", takesModel, 1, 1}, {"FullQueue", eachOf(ackWhenFull, runInAnOutage), 1, 0},
 }
 
 type queuedItem struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,20 +12,6 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/internal/layout"
 	"github.com/paddock/paddock/recipes"
-)
-
-// writesTo matches a transaction that has a part of that kind, with text in its path.
-func writesTo(kind coord.OpKind, text string) func(coord.Op) bool {
-	return func(op coord.Op) bool {
-		return slices.ContainsFunc(op.Ops, func(part coord.Op) bool { return part.Kind == kind && strings.Contains(part.Path, text) })
-	}
-}
-
-// These match the transactions of a claim.
-var (
-	claimsAnItem    = writesTo(coord.OpCreate, "/"+layout.Taken(""))
-	countsADelivery = writesTo(coord.OpSet, string(layout.Item))
-	endsAClaim      = writesTo(coord.OpDelete, string(layout.ClaimTicket("")))
 )
 
 // rivalTrip is the round trip of a loser, by which it measures its pauses.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -19,7 +20,7 @@ import (
 const recordPath = schedulePath + "/" + layout.LastRun
 
 // schedulesModel has something befall a schedule between its times, or during a run.
-var schedulesModel = eachOf(longRun, overlappingRuns, lostRun, lostTurn, changedTimetable, spoiledRecord, rivalFeed)
+var schedulesModel = eachOf(longRun, overlappingRuns, lostRun, lostTurn, stoppedTurn, lostReport, changedTimetable, spoiledRecord, rivalFeed)
 
 // A scheduleLog records the runs of some processes, by the seconds from its start to their nominal times.
 type scheduleLog struct {
@@ -130,13 +131,50 @@ func lostTurn(ctx context.Context, m *modelRun) {
 	}{{schedulePath + "/" + layout.Locks + "/", []int{1, 2}}, {recordPath, []int{2}}} {
 		l, due := newScheduleLog(m), time.Now().Add(time.Second)
 		takesATime := func(op coord.Op) bool { return strings.HasPrefix(op.Path, recordPath+"/") && time.Now().After(due) }
-		c := around(m.clients[1], false, takesATime, func() { m.evict(ctx, m.below(each.lost)[0]) })
+		c, _ := unaware(m.clients[1])
+		c = around(c, false, takesATime, func() { m.evict(ctx, m.below(each.lost)[0]) })
 		s := recipes.NewSchedule(c, schedulePath, l.times(-1, 1, 2)).WithCatchUp(recipes.CatchUpAll)
-		stop := l.process(ctx, s, func(int, *recipes.Lease) error { return nil })
+		stop := l.process(ctx, s, func(_ int, lease *recipes.Lease) error {
+			m.must(same("that it has its lease", m.exists(lease.Guard().Path), true))
+			return nil
+		})
 		l.sleepUntil(2)
 		stop()
 		l.hasRun(each.ran...)
 	}
+}
+
+// stoppedTurn has a process stopped just after it has taken a time. It hands that back before it
+// returns, and under CatchUpNone the next process runs it even if it is nearly a minute old.
+func stoppedTurn(ctx context.Context, m *modelRun) {
+	l := newScheduleLog(m)
+	on := func(c coord.Coordinator) *recipes.Schedule {
+		return recipes.NewSchedule(c, schedulePath, l.times(1)).WithCatchUp(recipes.CatchUpNone)
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	takesATime := writesTo(coord.OpCheck, layout.Locks)
+	require.ErrorIs(m, on(around(distant(m.clients[1], rivalTrip), true, takesATime, stop)).Run(running, "a", nil), context.Canceled)
+	require.Zero(m, got(on(m.clients[0]).Status(ctx))(m).Last)
+	time.Sleep(time.Until(l.times(60)[0]))
+	l.process(ctx, on(m.clients[0]), func(int, *recipes.Lease) error { return nil })()
+	l.hasRun(1)
+}
+
+// lostReport has a session expire while the end of a run is on its way. That is stored all the same.
+func lostReport(ctx context.Context, m *modelRun) {
+	lost := false
+	c := coord.Intercept(m.clients[1], func(sending context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		if lost || !slices.ContainsFunc(ops[0].Ops, func(part coord.Op) bool { return strings.Contains(string(part.Data), "ended") }) {
+			return next(sending, ops...)
+		}
+		lost = true
+		m.must(m.Inject(ctx, fault.Expire("b")))
+		return []coord.Result{{Err: coord.ErrUnknownOutcome}}
+	})
+	s := recipes.NewSchedule(c, schedulePath, newScheduleLog(m).times(1)[:1])
+	m.must(s.Run(ctx, "a", func(context.Context, time.Time, *recipes.Lease) error { return errDone }))
+	m.must(same("the last error", got(s.Status(ctx))(m).Error, errDone))
 }
 
 // changedTimetable starts a process with another timetable. It corrects the next time once, and then both wait quietly.
@@ -148,9 +186,8 @@ func changedTimetable(ctx context.Context, m *modelRun) {
 		defer l.process(ctx, s, nil)()
 		m.must(same("the next time", got(s.Status(ctx))(m).Next, l.times(second)[0].In(east)))
 	}
-	require.Zero(m, t.during(func() { l.sleepUntil(5) }).requests)
-	record, _ := m.Node(recordPath)
-	require.NotContains(m, string(record.Data), "+01:00", "the times are stored in UTC")
+	require.Zero(m, t.during(func() { l.sleepUntil(65) }).requests)
+	require.NotContains(m, string(m.nodeAt(recordPath).Data), "+01:00", "the times are stored in UTC")
 	s := recipes.NewSchedule(t.on(m.clients[0]), schedulePath, l.times(300))
 	require.Zero(m, t.during(func() { l.process(ctx, s, nil)() }).writes, "a restart has written")
 }
@@ -166,8 +203,7 @@ func spoiledRecord(ctx context.Context, m *modelRun) {
 		err := recipes.NewSchedule(c, schedulePath, recipes.Every(time.Second)).Run(ctx, "a", nil)
 		require.ErrorIs(m, err, recipes.ErrMalformed)
 		require.ErrorContains(m, err, "nmarshal", "it should say what is wrong")
-		record, _ := m.Node(recordPath)
-		m.must(same("the record", string(record.Data), data), recipes.DeleteAll(ctx, m.clients[0], schedulePath))
+		m.must(same("the record", string(m.nodeAt(recordPath).Data), data), recipes.DeleteAll(ctx, m.clients[0], schedulePath))
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 const settingPath = "/app/setting"
 
 // valuesModel has values, counters and typed queues meet odd data, odd codecs and busy writers.
-var valuesModel = eachOf(declinedUpdates, ownCodec, observedValue, counterEdges, busyWriters)
+var valuesModel = eachOf(declinedUpdates, ownCodec, observedValue, restoredValue, counterEdges, busyWriters)
 
 // declinedUpdates has writes that do not happen. They leave no trace, and Update returns its function's error as it is.
 func declinedUpdates(ctx context.Context, m *modelRun) {
@@ -48,6 +48,16 @@ func declinedUpdates(ctx context.Context, m *modelRun) {
 		}
 		return old, nil
 	})), same("what the update has seen", seen, []string{"kept", "new"}))
+
+	// The node goes while a writer that has lost a race is about to read it again.
+	rereads := func(op coord.Op) bool { return op.Kind == coord.OpGet }
+	v, seen = recipes.NewValue(around(m.clients[0], false, rereads, func() { m.must(recipes.DeleteAll(ctx, m.clients[1], settingPath), m.clients[0].Sync(ctx)) }), settingPath), nil
+	m.must(errOf(v.Update(ctx, func(old []byte) ([]byte, error) {
+		if seen = append(seen, string(old)); len(seen) == 1 {
+			m.apply(ctx, overwriteOp(settingPath, "rival"))
+		}
+		return old, nil
+	})), same("what the update has seen", seen, []string{"new", ""}))
 }
 
 // A hexCodec stores numbers in base 16. It takes no data for -1, and returns that with its errors too.
@@ -69,7 +79,7 @@ func ownCodec(ctx context.Context, m *modelRun) {
 	v := recipes.ValueOf[int64](recipes.NewValue(m.clients[0], settingPath)).WithCodec(hexCodec{})
 	require.Zero(m, got(v.Get(ctx))(m), "a value that was never written")
 	m.must(v.Set(ctx, 15), errOf(v.Update(ctx, func(n int64) (int64, error) { return 2 * n, nil })))
-	node, _ := m.Node(settingPath)
+	node := m.nodeAt(settingPath)
 	n, err := v.Update(ctx, func(int64) (int64, error) { return 4, errDone })
 	m.must(same("the data and a declined update", []any{string(node.Data), n, err}, []any{"1e", 0, errDone}), m.Preload(map[string][]byte{settingPath: []byte("zz")}))
 	now, err := v.Get(ctx)
@@ -98,9 +108,8 @@ func observedValue(ctx context.Context, m *modelRun) {
 	defer stop()
 	observes := func(want int, wantErr error) {
 		now, err, _ := next()
-		node, _ := m.Node(settingPath)
 		require.ErrorIs(m, err, wantErr)
-		m.must(same("what is observed", now, recipes.TypedSnapshot[int]{Value: want, Version: node.Stat.Mzxid}))
+		m.must(same("what is observed", now, recipes.TypedSnapshot[int]{Value: want, Version: m.nodeAt(settingPath).Stat.Mzxid}))
 	}
 	observes(0, nil)
 	for _, each := range []struct {
@@ -128,6 +137,24 @@ func observedValue(ctx context.Context, m *modelRun) {
 	settle()
 	stopRaw()
 	m.must(same("the yields", yields, 2))
+}
+
+// restoredValue has other data stored under the version that an observer has seen, as after a restore.
+func restoredValue(ctx context.Context, m *modelRun) {
+	c := coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		results := next(ctx, ops...)
+		for i := range results {
+			results[i].Stat.Mzxid = math.MaxInt64
+		}
+		return results
+	})
+	m.must(m.Preload(map[string][]byte{settingPath: []byte("1")}))
+	observed, stop := follow(ctx, m, numberAt(c, settingPath).Observe)
+	defer stop()
+	settle()
+	m.must(m.Preload(map[string][]byte{settingPath: []byte("2")}), m.Inject(ctx, fault.Expire("b")))
+	settle()
+	m.must(same("the value", observed().Value, 2))
 }
 
 func counterEdges(ctx context.Context, m *modelRun) {

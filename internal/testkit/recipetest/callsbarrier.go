@@ -112,6 +112,6 @@ func enterAndGiveUp(tr *trial) func(context.Context) error {
 			return cmp.Or(err, errors.New("it has passed"))
 		}
 		node, _ := tr.Node(caller)
-		return same("that a round can still start with it", called.Load() && node.Stat.Version == 0, false)
+		return same("that a round can still start with it", called.Load() && (node.Stat.Version == 0 || len(tr.owned()) > 0), false)
 	}
 }

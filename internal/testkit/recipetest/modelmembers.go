@@ -15,7 +15,7 @@ import (
 )
 
 // memberModels are those of groups, caches, barriers and shards.
-var memberModels = []namedModel{{"Registry", registryModel, 60, 7}, {"Shards", shardsModel, 30, 3}, {"Restarts", restartsModel, 30, 0}}
+var memberModels = []namedModel{{"Registry", registryModel, 60, 7}, {"Shards", shardsModel, 30, 3}, {"Restarts", restartsModel, 35, 0}}
 
 // follow runs an observer, and returns what it has yielded last.
 func follow[T any](ctx context.Context, m *modelRun, observer func(context.Context) iter.Seq2[T, error], onYield ...func()) (last func() T, stop func()) {

@@ -22,7 +22,7 @@ func restartsModel(ctx context.Context, m *modelRun) {
 	}
 	m.must(recipes.NewPartitioner(m.clients[0], shardPath).SetShards(ctx, f.set))
 	defer f.leaveAll()
-	restart := pick(m, restartSome, restartWithinGrace, surgeAll, restartAfterChurn)
+	restart := pick(m, restartSome, restartSome, restartWithinGrace, surgeAll, restartAfterChurn)
 	ids := []string{"v", "w", "x", "y", "z"}[:3+m.Choose(3)]
 	restart(ctx, f, ids)
 }

@@ -186,11 +186,14 @@ func withdrawnWaiter(ctx context.Context, m *situationRun) {
 	require.NotErrorIs(m, err, coord.ErrUnknownOutcome)
 }
 
-// countedWhileAway has Curator create its ready node while a waiter is cut off. One from before that waiter came does not count.
+// countedWhileAway has Curator create its ready node while a waiter is cut off. One from before
+// that waiter came does not count, and nor does that of a round which has started without it.
 func countedWhileAway(ctx context.Context, m *situationRun) {
 	ready := map[string][]byte{roundPath + "/" + layout.Ready: nil}
 	m.must(m.Preload(ready))
 	entering := begin(ctx, recipes.NewDoubleBarrier(m.clients[1], roundPath, 2).Enter)
+	m.apply(ctx, coord.MultiOp(overwriteOp(roundPath, lastWaiter), removeOp(roundPath+"/"+layout.Ready), coord.CreateOp(roundPath+"/"+layout.Ready, nil)))
+	settle()
 	require.False(m, entering.returned(), "it has passed alone")
 	m.must(m.Inject(ctx, fault.Refuse("b")))
 	m.evict(ctx, roundPath+"/"+layout.Ready)

@@ -20,6 +20,7 @@ var groupSituations = []situation{
 	{"an update spares a successor whatever its version", updateBesideSuccessor},
 	{"an update that has applied once never fails for certain", overwrittenUpdate},
 	{"a membership adopts no node that only looks like its own", lookalikeMember},
+	{"a join that runs out of time during its write fails for certain, and says why", hangingJoin},
 	{"a group's picks take turns, or have equal chances", groupPicks},
 }
 
@@ -137,6 +138,22 @@ func lookalikeMember(ctx context.Context, m *situationRun) {
 		}), context.DeadlineExceeded)
 	}
 	m.must(m.clients[1].Delete(ctx, node, coord.AnyVersion))
+}
+
+func hangingJoin(ctx context.Context, m *situationRun) {
+	c := coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		results := next(ctx, ops...)
+		if ops[0].Kind == coord.OpCreate && results[0].Err == nil && ops[0].Path == groupPath+"/a" {
+			<-ctx.Done()
+			results[0].Err = &coord.Error{Op: coord.OpCreate, Err: errors.Join(coord.ErrUnknownOutcome, fmt.Errorf("%w: the server is slow", ctx.Err()))}
+		}
+		return results
+	})
+	err := callWithin(ctx, time.Second, func(ctx context.Context) error { return errOf(recipes.NewGroup(c, groupPath).Join(ctx, "a", nil)) })
+	require.ErrorIs(m, err, context.DeadlineExceeded)
+	require.NotErrorIs(m, err, coord.ErrUnknownOutcome)
+	require.ErrorContains(m, err, "the server is slow")
+	require.Empty(m, m.below(groupPath+"/"))
 }
 
 func groupPicks(ctx context.Context, m *situationRun) {

@@ -126,7 +126,17 @@ func storedHint(ctx context.Context, m *situationRun) {
 			want = data
 		}
 	}
-	defer m.start(ctx, func(ctx context.Context) error { return errOf(leaderAt(m.clients[1], lockPath)(ctx)) })()
+	c, before := m.clients[1], m.nodeAt(lockPath).Data
+	if vary(m, false, true) { // It cannot tell what is there.
+		want = before
+		c = coord.Intercept(c, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+			if ops[0].Kind == coord.OpGet && ops[0].Path == lockPath {
+				return []coord.Result{{Err: errRefused}}
+			}
+			return next(ctx, ops...)
+		})
+	}
+	defer m.start(ctx, func(ctx context.Context) error { return errOf(leaderAt(c, lockPath)(ctx)) })()
 	settle()
 	require.Equal(m, string(want), string(m.nodeAt(lockPath).Data))
 }

@@ -3,6 +3,7 @@ package recipetest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -182,10 +183,12 @@ func undeletableLease(ctx context.Context, m *situationRun) {
 	m.must(m.clients[1].Close())
 }
 
-// unreachableLease has a lease's watch refused, or its release meet a client that is closing.
+// unreachableLease has a lease's watch refused, or its release find the client closing or the node gone.
 func unreachableLease(ctx context.Context, m *situationRun) {
-	kind := vary(m, coord.OpGet, coord.OpDelete)
-	reason := map[coord.OpKind]error{coord.OpGet: errRefused, coord.OpDelete: coord.ErrClosed}[kind]
+	kind, reason := coord.OpDelete, vary(m, errRefused, coord.ErrClosed, coord.ErrNoNode)
+	if errors.Is(reason, errRefused) {
+		kind = coord.OpGet
+	}
 	lost := make(chan string, 1)
 	c := recipes.Traced(coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
 		if ops[0].Kind == kind {

@@ -34,6 +34,7 @@ func settledFleet(ctx context.Context, m *situationRun) {
 	news, stop := transcribe(ctx, m, p.Observe, ownerIDs)
 	defer stop()
 	m.must(same("the owners", news(), "[[]]"), p.SetShards(ctx, f.set), same("the owners", len(news()), 1))
+	m.must(m.Preload(latchNodes(shardPath+"/notes/x", 0, 1)), same("the yields for a stranger", news(), "[]"))
 	f.joinOn(ctx, m.clients[1], "a")
 	m.must(same("the owners", news(), "[[a]]"))
 	for _, id := range []string{"b", "c"} {
@@ -49,7 +50,7 @@ func settledFleet(ctx context.Context, m *situationRun) {
 	m.must(p.SetShards(ctx, []string{"x", "x"}))
 	require.ErrorIs(m, p.SetShards(ctx, []string{strings.Repeat("x", 513<<10)}), coord.ErrTooLarge)
 	lock := shardPath + "/" + layout.Locks + "/x/"
-	m.must(m.Preload(map[string][]byte{lock + "notes": nil, lock + latchName(7): []byte("waiter"), shardPath + "/notes/x/" + latchName(0): nil}))
+	m.must(m.Preload(map[string][]byte{lock + "notes": nil, lock + latchName(7): []byte("waiter")}))
 	m.must(same("the yields for strangers", news(), "[]"), same("the plan's version", m.nodeAt(plan.Path).Stat.Version, plan.Stat.Version))
 	m.apply(ctx, removeOp(lock+"notes"), removeOp(lock+latchName(7)))
 	m.must(same("the yields for strangers", news(), "[]"))

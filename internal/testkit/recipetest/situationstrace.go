@@ -67,7 +67,9 @@ func expectedDeadlines(ctx context.Context, m *situationRun) {
 	m.must(m.Preload(map[string][]byte{"/pair/00000000-0000-4000-8000-000000000000": nil}))
 	p := got(recipes.NewDoubleBarrier(c, "/pair", 2).Enter(ctx))(m)
 	require.ErrorIs(m, callWithin(ctx, 2*time.Second, p.Leave), context.DeadlineExceeded)
-	m.must(same("the unexpected errors", unexpected.Load(), 0))
+	m.apply(ctx, coord.CreateOp("/secret", nil, coord.NodeACL(secretACL)))
+	require.ErrorIs(m, recipes.SetAll(ctx, c, "/secret", nil), coord.ErrNoAuth)
+	m.must(same("the unexpected errors", unexpected.Swap(0), 1))
 	wait := vary(m,
 		recipes.NewBarrier(c, "/gate").Wait,
 		func(ctx context.Context) error { return errOf(recipes.NewDoubleBarrier(c, roundPath, 2).Enter(ctx)) },

@@ -1,7 +1,6 @@
 package recipes_test
 
 import (
-	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -213,25 +212,6 @@ func TestQueueDoesNotAdoptItsOldSessionsClaim(t *testing.T) {
 		claim := w.take(recipes.NewQueue(c, "/q"), "job")
 		require.Equal(t, w.sessionOf(c).ID(), w.statAt(claim.Guard().Path).EphemeralOwner)
 		require.NoError(t, claim.Ack(w.ctx))
-	})
-}
-
-// CURATOR-335
-func TestQueueGivesAnItemBackIfItCannotBeRead(t *testing.T) {
-	onSim(t, func(t *testing.T, w *world) {
-		w.put(0, "job")
-		c := coord.Intercept(w.admin, func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-			results := next(ctx, ops...)
-			for i := range results {
-				if string(results[i].Data) == "job" {
-					results[i] = coord.Result{Err: coord.ErrNoAuth}
-				}
-			}
-			return results
-		})
-		_, err := recipes.NewQueue(c, "/q").Take(w.ctx)
-		require.ErrorIs(t, err, coord.ErrNoAuth)
-		w.finish(recipes.NewQueue(w.admin, "/q"), "job")
 	})
 }
 

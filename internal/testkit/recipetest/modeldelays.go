@@ -89,6 +89,10 @@ func delayedBacklogModel(ctx context.Context, m *modelRun) {
 			delay(time.Hour)
 			time.Sleep(slack)
 		}),
+		after("an event that never comes", true, func() { // A watch does not tell of a node that may not be read.
+			m.apply(ctx, coord.Op{Kind: coord.OpCreate, Path: delayedPath + "/hidden", ACL: unreadable})
+			require.ErrorIs(m, callWithin(ctx, 2*time.Second, func(ctx context.Context) error { return errOf(q.TryTake(ctx)) }), recipes.ErrEmpty)
+		}),
 		after("an expiry", true, inject(fault.Expire("b"))),
 		after("a new start", true, func() { m.must(recipes.DeleteAll(ctx, m.clients[0], jobsPath)); m.preloadNeverDue(jobsPath, backlog) }),
 		after("a long pause", true, func() {

@@ -2,6 +2,8 @@ package recipetest
 
 import (
 	"context"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -114,10 +116,12 @@ func deniedModel(ctx context.Context, m *modelRun) {
 	}
 	deniedWhileClaimed(ctx, m)
 	deniedWrites(ctx, m)
+	m.withhold(ctx, settingPath, 0)
+	m.must(recipes.DeleteAll(ctx, m.clients[0], settingPath)) // It has the ticket that could not be deleted.
 }
 
-// deniedWhileClaimed has a consumer lose the permission to create while it has an item. It can still
-// acknowledge, without a receipt. A job that cannot be moved backs off in place, and one that is interrupted goes back.
+// deniedWhileClaimed has a consumer lose a permission while it has an item. It can acknowledge without a receipt,
+// and says so if it cannot release. A job that cannot be moved backs off in place, and one that is interrupted goes back.
 func deniedWhileClaimed(ctx context.Context, m *modelRun) {
 	q := recipes.NewQueue(m.clients[1], jobsPath)
 	m.must(q.Put(ctx, nil, 0))
@@ -127,6 +131,11 @@ func deniedWhileClaimed(ctx context.Context, m *modelRun) {
 	m.withhold(ctx, jobsPath, 0)
 
 	m.must(q.Put(ctx, nil, 0))
+	claim = got(q.Take(ctx))(m)
+	m.withhold(ctx, jobsPath, coord.PermDelete)
+	require.ErrorIs(m, claim.Release(ctx), coord.ErrNoAuth)
+	m.withhold(ctx, jobsPath, 0)
+	m.freeItem(ctx)
 	for _, result := range []error{errDone, recipes.NoRetry(errDone)} {
 		began := m.runFor(ctx, 3*time.Second, q.WithBackoff(2*time.Second, 2*time.Second), func(*recipes.Claim) error {
 			m.withhold(ctx, jobsPath, coord.PermCreate)
@@ -152,8 +161,10 @@ func deniedWrites(ctx context.Context, m *modelRun) {
 	m.withhold(ctx, dead, coord.PermCreate)
 	require.ErrorIs(m, errOf(q.TryTake(ctx)), coord.ErrNoAuth)
 
-	m.withhold(ctx, settingPath, coord.PermRead)
-	require.ErrorIs(m, numberAt(c, settingPath).Set(ctx, 1), coord.ErrNoAuth)
+	for _, lacks := range []coord.Perm{coord.PermDelete, coord.PermWrite, coord.PermRead} {
+		m.withhold(ctx, settingPath, lacks)
+		require.ErrorIs(m, numberAt(c, settingPath).Set(ctx, 1), coord.ErrNoAuth)
+	}
 	err := q.WithGuard(coord.CheckOp(settingPath, coord.AnyVersion)).Put(ctx, nil, 0)
 	require.ErrorIs(m, err, coord.ErrNoAuth)
 	require.NotErrorIs(m, err, recipes.ErrLeaseLost)
@@ -167,4 +178,51 @@ func deniedWrites(ctx context.Context, m *modelRun) {
 		require.Equal(m, lacks == coord.PermRead, errOf(s.Status(ctx)) != nil)
 		m.withhold(ctx, recordPath, 0)
 	}
+}
+
+// refusalsModel has one kind of request refused for good. The call returns that refusal: it does not spin, or go on without.
+func refusalsModel(ctx context.Context, m *modelRun) {
+	m.Heal()
+	request := func(kind coord.OpKind, suffix string) func(coord.Op) bool {
+		return func(op coord.Op) bool { return op.Kind == kind && strings.HasSuffix(op.Path, suffix) }
+	}
+	notesTheLimit := request(coord.OpSet, layout.Pointer(layout.PriorityDir(0), ""))
+	take := func(c coord.Coordinator) error { return errOf(jobsAt(c).WithMaxDeliveries(1).TryTake(ctx)) }
+	putAt := func(delay time.Duration) func(coord.Coordinator) error {
+		return func(c coord.Coordinator) error { return jobsAt(c).PutAt(ctx, nil, 0, time.Now().Add(delay)) }
+	}
+	for i, each := range []struct {
+		refused func(coord.Op) bool
+		err     error
+		call    func(coord.Coordinator) error
+	}{
+		{func(op coord.Op) bool { return op.Kind == coord.OpGet && slices.Contains(m.itemPaths(0), op.Path) }, errRefused, take}, // CURATOR-335
+		{notesTheLimit, errRefused, take},
+		{notesTheLimit, coord.ErrQuotaExceeded, take},
+		{countsADelivery, coord.ErrQuotaExceeded, take},
+		{request(coord.OpDelete, string(layout.Item)+"0000000000"), errRefused, func(c coord.Coordinator) error {
+			earlier := layout.ClaimTicket(path.Base(m.itemPaths(0)[0])).Name(strings.Repeat("0", 36))
+			m.must(m.Preload(map[string][]byte{jobsPath + "/" + earlier: nil}))
+			return take(c)
+		}},
+		{request(coord.OpExists, delayedPath), errRefused, putAt(-time.Hour)},
+		{request(coord.OpExists, jobsPath), errRefused, putAt(time.Hour)},
+		{request(coord.OpCreate, delayedPath), errRefused, putAt(time.Hour)},
+		{request(coord.OpCreate, settingPath), errRefused, func(c coord.Coordinator) error { return numberAt(c, settingPath).Set(ctx, 1) }},
+		{func(op coord.Op) bool { return op.Watch }, errRefused, func(c coord.Coordinator) error {
+			return recipes.NewSchedule(c, schedulePath, recipes.Every(time.Second)).Run(ctx, "a", nil)
+		}},
+	} {
+		q := jobsAt(m.clients[0])
+		m.must(q.WithKey("k").Put(ctx, nil, 0))
+		require.ErrorIs(m, each.call(refusingIf(m.clients[1], each.refused, each.err)), each.err, "case %d", i)
+		claim := got(q.TryTake(ctx))(m)
+		m.must(same("the deliveries", claim.Deliveries(), 1), claim.Ack(ctx), same("the length", got(q.Len(ctx))(m), 0), recipes.DeleteAll(ctx, m.clients[0], "/app"))
+	}
+
+	m.preloadItems(140) // So many that a consumer asks which have gone, rather than list them again.
+	q := jobsAt(refusingIf(m.clients[1], func(op coord.Op) bool { return op.Kind == coord.OpExists }, errRefused))
+	m.takesNext(ctx, q.Take, "0")
+	m.takesNext(ctx, jobsAt(m.clients[0]).Take, "1")
+	require.ErrorIs(m, errOf(q.Take(ctx)), errRefused)
 }

@@ -17,11 +17,11 @@ var queueModels = []namedModel{
 	{"Queue", queueModel, 80, 10}, {"Retries", retriesModel, 60, 7}, {"Timetable", timetableModel, 40, 5}, {"Calendar", calendarModel, 60, 2},
 	{"Data", dataModel, 60, 7}, {"Ledger", ledgerModel, 60, 6}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 3, 1},
 	{"Races", racesModel, 60, 12}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
-	{"Bystander", bystanderModel, 6, 0}, {"Stream", streamModel, 1, 1}, {"BeatenConsumer", beatenConsumerModel, 4, 0}, {"BeatenWriters", beatenWritersModel, 1, 0},
+	{"Bystander", bystanderModel, 6, 0}, {"Stream", streamModel, 1, 1}, {"BeatenConsumer", beatenConsumerModel, 2, 0}, {"BeatenWriters", beatenWritersModel, 1, 0},
 	{"DelayedBacklog", delayedBacklogModel, 2, 0}, {"SameMoment", sameMomentModel, 8, 1}, {"ContestedMove", contestedMoveModel, 3, 0}, {"StuckItem", stuckItemModel, 3, 0},
 	{"Claims", claimsModel, 2, 1}, {"Lagging", laggingModel, 1, 0}, {"Denied", deniedModel, 1, 0}, {"JobEnds", jobEndsModel, 1, 0},
 	{"Schedules", schedulesModel, 2, 0}, {"Offsets", offsetsModel, 1, 0}, {"Values", valuesModel, 1, 0}, {"LongQueue", longQueueModel, 6, 1},
-	{"Takes", takesModel, 1, 1}, {"FullQueue", eachOf(ackWhenFull, runInAnOutage), 1, 0},
+	{"Takes", takesModel, 1, 1}, {"Refusals", refusalsModel, 1, 1}, {"FullQueue", eachOf(ackWhenFull, runInAnOutage), 1, 0},
 }
 
 type queuedItem struct {

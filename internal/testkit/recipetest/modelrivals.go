@@ -61,14 +61,20 @@ func (m *modelRun) preloadItems(n int) {
 // beatenConsumerModel has a consumer lose races for items. It backs off, for longer each time but never for over 2 s, and still
 // gets the oldest. Among rivals it reads before it writes. Once they have gone, it is as quick and as cheap as before.
 func beatenConsumerModel(ctx context.Context, m *modelRun) {
-	m.Heal()
-	m.preloadItems(pick(m, 60, 200))
+	for _, holds := range []bool{false, true} {
+		eachOf(func(ctx context.Context, m *modelRun) { beatenConsumer(ctx, m, holds) })(ctx, m)
+	}
+}
+
+// beatenConsumer has the rival hold on to its items, or finish each at once.
+func beatenConsumer(ctx context.Context, m *modelRun, holds bool) {
+	m.preloadItems(pick(m, 200, 60))
 	var (
 		t    meter
 		l    loser
 		held []*recipes.Claim
 	)
-	rival, holds, next := recipes.NewQueue(m.clients[0], jobsPath), m.Choose(2) == 1, 0
+	rival, next := recipes.NewQueue(m.clients[0], jobsPath), 0
 	take := func(q *recipes.Queue) *recipes.Claim {
 		claim := got(q.Take(ctx))(m)
 		m.must(same("the item", string(claim.Data()), next))

@@ -19,6 +19,7 @@ var takesModel = eachOf(lostRevision, refilledPriority, sweptDirectories, freedW
 func lostRevision(ctx context.Context, m *modelRun) {
 	m.preloadItems(140) // Too many to list again at once.
 	q := jobsAt(around(m.clients[1], false, claimsAnItem, func() { m.evict(ctx, jobsPath+"/"+layout.Revision) }))
+	m.must(q.Put(ctx, nil, 0)) // A put does without one.
 	m.takesNext(ctx, q.Take, "0", "1")
 }
 
@@ -49,7 +50,9 @@ func freedWhileReleased(ctx context.Context, m *modelRun) {
 	}
 	q := recipes.NewQueue(m.clients[0], jobsPath)
 	m.must(q.Put(ctx, nil, 0))
-	require.ErrorIs(m, got(freeing().Take(ctx))(m).Release(ctx), recipes.ErrLeaseLost)
+	freed := got(freeing().Take(ctx))(m)
+	require.ErrorIs(m, freed.Release(ctx), recipes.ErrLeaseLost)
+	require.False(m, m.exists(freed.Guard().Path), "its guard still holds")
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	require.ErrorIs(m, freeing().Run(running, func(context.Context, *recipes.Claim) error { stop(); return errDone }), context.Canceled)

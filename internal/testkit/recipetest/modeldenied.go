@@ -146,7 +146,7 @@ func deniedWhileClaimed(ctx context.Context, m *modelRun) {
 		m.must(same("the deliveries and the queue", []any{len(began), countsOf(got(q.Stats(ctx))(m))}, []any{2, [4]int{1}}))
 	}
 
-	m.withhold(ctx, m.itemPaths(0)[0], coord.PermCreate)
+	m.withhold(ctx, m.itemPaths()[0], coord.PermCreate)
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	require.ErrorIs(m, q.Run(running, func(context.Context, *recipes.Claim) error { stop(); return errDone }), context.Canceled)
@@ -196,12 +196,12 @@ func refusalsModel(ctx context.Context, m *modelRun) {
 		err     error
 		call    func(coord.Coordinator) error
 	}{
-		{func(op coord.Op) bool { return op.Kind == coord.OpGet && slices.Contains(m.itemPaths(0), op.Path) }, errRefused, take}, // CURATOR-335
+		{func(op coord.Op) bool { return op.Kind == coord.OpGet && slices.Contains(m.itemPaths(), op.Path) }, errRefused, take}, // CURATOR-335
 		{notesTheLimit, errRefused, take},
 		{notesTheLimit, coord.ErrQuotaExceeded, take},
 		{countsADelivery, coord.ErrQuotaExceeded, take},
 		{request(coord.OpDelete, string(layout.Item)+"0000000000"), errRefused, func(c coord.Coordinator) error {
-			earlier := layout.ClaimTicket(path.Base(m.itemPaths(0)[0])).Name(strings.Repeat("0", 36))
+			earlier := layout.ClaimTicket(path.Base(m.itemPaths()[0])).Name(strings.Repeat("0", 36))
 			m.must(m.Preload(map[string][]byte{jobsPath + "/" + earlier: nil}))
 			return take(c)
 		}},

@@ -26,9 +26,9 @@ func (m *modelRun) inAnyOrder(steps ...func()) {
 	}
 }
 
-// itemPaths returns the paths of the items of one priority.
-func (m *modelRun) itemPaths(priority int) []string {
-	return slices.DeleteFunc(m.below(jobsPath+"/"+layout.PriorityDir(priority)+"/"), func(path string) bool { return !strings.Contains(path, string(layout.Item)) })
+// itemPaths returns the paths of the items of priority 0.
+func (m *modelRun) itemPaths() []string {
+	return slices.DeleteFunc(m.below(jobsPath+"/"+layout.PriorityDir(0)+"/"), func(path string) bool { return !strings.Contains(path, string(layout.Item)) })
 }
 
 // itemName returns the name of an item that a model stores by hand.
@@ -131,7 +131,7 @@ func (b *bystander) staysQuiet() {
 	claim := b.claim()
 	b.quiet("at an item that is claimed")
 	b.put()
-	for _, path := range b.itemPaths(0) {
+	for _, path := range b.itemPaths() {
 		b.evict(b.ctx, path)
 	}
 	b.must(claim.Release(b.ctx))
@@ -159,7 +159,7 @@ func (b *bystander) getsWhatIsLeft() {
 	b.wait(b.client) // Neither a later item nor an edit puts the look off.
 	since := b.put()
 	settleBriefly()
-	b.apply(b.ctx, coord.SetOp(b.itemPaths(0)[0], nil, coord.AnyVersion))
+	b.apply(b.ctx, coord.SetOp(b.itemPaths()[0], nil, coord.AnyVersion))
 	b.must(b.other.PutAt(b.ctx, nil, 0, time.Now().Add(time.Hour)))
 	if len(b.dead) > 1 {
 		b.put()

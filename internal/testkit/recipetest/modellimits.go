@@ -183,7 +183,7 @@ func hiddenInstance(ctx context.Context, m *modelRun) {
 func hiddenQueue(ctx context.Context, m *modelRun) {
 	q := jobsAt(m.clients[0])
 	m.must(q.Put(ctx, nil, 0))
-	m.apply(ctx, coord.SetACLOp(m.below(jobsPath + "/" + layout.PriorityDir(0) + "/")[0], []coord.ACL{coord.WorldACL(coord.PermRead | coord.PermAdmin)}, coord.AnyVersion))
+	m.apply(ctx, coord.SetACLOp(m.itemPaths()[0], []coord.ACL{coord.WorldACL(coord.PermRead | coord.PermAdmin)}, coord.AnyVersion))
 	m.must(got(q.Take(ctx))(m).Ack(ctx))
 	m.apply(ctx, coord.SetACLOp(jobsPath, unreadable, coord.AnyVersion))
 	m.must(q.PutAt(ctx, nil, 0, time.Now().Add(time.Hour)))

@@ -14,14 +14,15 @@ import (
 
 // queueModels are those of queues, schedules and writes that apply once.
 var queueModels = []namedModel{
-	{"Queue", queueModel, 80, 10}, {"Retries", retriesModel, 60, 7}, {"Timetable", timetableModel, 40, 5}, {"Calendar", calendarModel, 60, 2},
-	{"Data", dataModel, 60, 7}, {"Ledger", ledgerModel, 60, 6}, {"Consumers", consumersModel, 30, 3}, {"Crowd", crowdModel, 3, 1},
-	{"Races", racesModel, 60, 12}, {"Hidden", hiddenModel, 60, 0}, {"Limits", limitsModel, 50, 0},
-	{"Bystander", bystanderModel, 6, 0}, {"Stream", streamModel, 1, 1}, {"BeatenConsumer", beatenConsumerModel, 2, 0}, {"BeatenWriters", beatenWritersModel, 1, 0},
+	{"Queue", queueModel, 80, 10}, {"Ledger", ledgerModel, 60, 6}, {"LongQueue", longQueueModel, 6, 1}, {"Takes", takesModel, 1, 1}, {"Claims", claimsModel, 2, 1},
+	{"Retries", retriesModel, 60, 7}, {"JobEnds", jobEndsModel, 1, 0},
+	{"Consumers", consumersModel, 30, 3}, {"Bystander", bystanderModel, 6, 0}, {"Stream", streamModel, 1, 1},
 	{"DelayedBacklog", delayedBacklogModel, 2, 0}, {"SameMoment", sameMomentModel, 8, 1}, {"ContestedMove", contestedMoveModel, 3, 0}, {"StuckItem", stuckItemModel, 3, 0},
-	{"Claims", claimsModel, 2, 1}, {"Lagging", laggingModel, 1, 0}, {"Denied", deniedModel, 1, 0}, {"JobEnds", jobEndsModel, 1, 0},
-	{"Schedules", schedulesModel, 2, 0}, {"Offsets", offsetsModel, 1, 0}, {"Values", valuesModel, 1, 0}, {"LongQueue", longQueueModel, 6, 1},
-	{"Takes", takesModel, 1, 1}, {"Refusals", refusalsModel, 1, 1}, {"FullQueue", eachOf(ackWhenFull, runInAnOutage), 1, 0},
+	{"Timetable", timetableModel, 40, 5}, {"Schedules", schedulesModel, 2, 0}, {"Calendar", calendarModel, 60, 2}, {"Offsets", offsetsModel, 1, 0},
+	{"Data", dataModel, 60, 7}, {"Values", valuesModel, 1, 0},
+	{"Races", racesModel, 60, 12}, {"BeatenConsumer", beatenConsumerModel, 2, 0}, {"BeatenWriters", beatenWritersModel, 1, 0}, {"Crowd", crowdModel, 5, 1},
+	{"Hidden", hiddenModel, 60, 0}, {"Denied", deniedModel, 1, 0}, {"Refusals", refusalsModel, 1, 1},
+	{"Limits", limitsModel, 50, 0}, {"FullQueue", eachOf(ackWhenFull, runInAnOutage), 1, 0}, {"Lagging", laggingModel, 1, 0},
 }
 
 type queuedItem struct {

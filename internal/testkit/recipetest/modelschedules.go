@@ -107,10 +107,11 @@ func lostRun(ctx context.Context, m *modelRun) {
 	l := newScheduleLog(m)
 	s := recipes.NewSchedule(m.clients[1], schedulePath, l.times(1, 4, 10))
 	defer l.process(ctx, s, func(second int, lease *recipes.Lease) error {
-		if second == 1 {
+		switch second {
+		case 1:
 			m.evict(ctx, lease.Guard().Path)
 			<-lease.Context().Done()
-		} else if second == 4 {
+		case 4:
 			m.must(m.Inject(ctx, fault.ExceedQuota("b").For(3*time.Second)))
 		}
 		return fmt.Errorf("%d", second)

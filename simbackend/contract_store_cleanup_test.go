@@ -14,6 +14,7 @@ import (
 	"github.com/paddock/paddock/coord/kvstore"
 	"github.com/paddock/paddock/internal/kvtree"
 	"github.com/paddock/paddock/simbackend/internal/ensemble"
+	"github.com/paddock/paddock/simbackend/internal/host"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
@@ -170,7 +171,8 @@ func sweepRaces(s *simtest.Sim, k *caseCounter) {
 	replace := func(opts ...coord.CreateOption) coord.Op {
 		return coord.MultiOp(coord.DeleteOp("/n", 0), coord.CreateOp("/n", nil, opts...))
 	}
-	rivals := []coord.Op{coord.CreateOp("/n/c", nil), replace(), replace(coord.Container)}
+	emptied := coord.MultiOp(append(replace().Ops, coord.CreateOp("/n/c", nil), coord.DeleteOp("/n/c", 0))...)
+	rivals := []coord.Op{coord.CreateOp("/n/c", nil), replace(), replace(coord.Container), emptied}
 	if ttl {
 		rivals = append(rivals, coord.SetOp("/n", nil, 0))
 	}
@@ -202,7 +204,7 @@ func sweepSchedule(s *simtest.Sim, k *caseCounter) {
 		}
 	}
 	create := func(ttl time.Duration) { succeed(s, c, coord.CreateOp("/ttl", nil, coord.TTL(ttl))) }
-	switch k.choose(7) {
+	switch k.choose(8) {
 	case 0: // A node is due once its whole TTL has passed. It is not even read before.
 		create(5 * time.Second)
 		probe.txns = nil
@@ -242,6 +244,13 @@ func sweepSchedule(s *simtest.Sim, k *caseCounter) {
 		create(time.Second)
 		time.Sleep(time.Second)
 		require.LessOrEqual(s, other.count(func() { goesAt(5 * time.Second) }), 2, "renewals")
+	case 6: // With a tick of an hour, the simulator's clients do not sweep.
+		create(time.Second)
+		require.NoError(s, c.Close())
+		host.Of(s.Ensemble).Do(func(w *ensemble.World) { w.Tick = time.Hour })
+		s.Client("b")
+		time.Sleep(6 * time.Second)
+		require.Len(s, s.Nodes(), 1)
 	default: // A closed root is not swept.
 		create(time.Second)
 		edit(s, kvtree.MetaWrite(true, 0))

@@ -40,7 +40,7 @@ func busyWriter(s *simtest.Sim, k *caseCounter) {
 	)
 	pair := eachOf(k, [][2]ops{ // the busy client's batch, and the other's
 		{{hot}, {hot}}, {{hot}, {cold, hot}}, {{cold, hot}, {hot}}, {{hot}, {remove}}, {{hot}, {replace}},
-		{{hot}, {coord.MultiOp(cold, hot)}}, {{hot}, {coord.MultiOp(append(creates(30), hot)...)}},
+		{{hot}, {coord.MultiOp(cold, hot)}}, {{hot}, {coord.MultiOp(append(creates(70), hot)...)}},
 		{{hot}, {coord.MultiOp(coord.CheckOp("/p/hot", coord.AnyVersion), cold)}}, {{hot}, {coord.MultiOp(next, hot)}},
 		{{next}, {next}}, {{next}, {coord.MultiOp(cold, next)}}, {{next}, {coord.MultiOp(hot, next)}}, {{replace}, {hot}},
 		{{coord.MultiOp(next, next, next)}, {three}}, {{hot, next}, {coord.MultiOp(coord.CreateOp("/p/a", nil), hot)}},

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/coord/kvstore"
 	"github.com/paddock/paddock/internal/kvtree"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
@@ -35,6 +36,7 @@ func importedNodes(s *simtest.Sim, k *caseCounter) {
 	c := s.Client("a")
 	time.Sleep(time.Millisecond)
 	results := succeed(s, c, coord.ChildrenOp("/old"), coord.GetOp("/old/p"), coord.GetOp("/old/p/c"))
+	require.EqualValues(s, 256, results[0].Stat.Czxid, "the lowest zxid that is stored whole")
 	require.ElementsMatch(s, []string{"p", "plain"}, results[0].Children)
 	parent.Stat.DataLength, parent.Stat.ChildVersion = int32(len(parent.Data)), int32(2*parent.EverCreated-1)
 	require.Equal(s, []any{parent.Data, parent.Stat, stat}, []any{results[1].Data, results[1].Stat, results[2].Stat})
@@ -98,4 +100,18 @@ func varints(rest string, numbers ...int64) (value []byte) {
 		value = binary.AppendVarint(value, n)
 	}
 	return append(value, rest...)
+}
+
+// strayEdits has a stranger delete a node's key, or overwrite an ephemeral one. Its parent can still be listed, and its session closed.
+func strayEdits(s *simtest.Sim, k *caseCounter) {
+	c, record := s.Client("a"), kvstore.Write{Key: kvtree.NodeKey("/e"), Value: make([]byte, 9)}
+	succeed(s, c, coord.CreateOp("/e", nil, coord.Ephemeral))
+	if k.choose(2) == 1 {
+		edit(s, kvstore.Write{Key: record.Key, Delete: true})
+		require.Empty(s, succeed(s, c, coord.ChildrenOp("/"))[0].Children)
+	}
+	edit(s, record)
+	require.NoError(s, c.Close())
+	require.Len(s, s.Nodes(), 1)
+	require.Empty(s, s.Sessions())
 }

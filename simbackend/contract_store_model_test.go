@@ -65,6 +65,9 @@ func storeEventsAsZooKeeper(s *simtest.Sim) {
 		for {
 			path := oneOf(s, paths...)
 			ops := []coord.Op{coord.CreateOp(path, nil), coord.SetOp(path, nil, coord.AnyVersion), coord.DeleteOp(path, coord.AnyVersion)}
+			if s.Choose(6) == 0 {
+				ops = []coord.Op{coord.MultiOp(ops[0], ops[2])}
+			}
 			if ops = slices.DeleteFunc(ops, func(op coord.Op) bool { return !z.succeeds(nil, op) }); len(ops) > 0 {
 				return oneOf(s, ops...)
 			}

@@ -175,6 +175,17 @@ func directRequests(s *simtest.Sim, k *caseCounter) {
 	_, _, found := failing().Peek("/e")
 	require.Equal(s, []bool{answered > 0, answered > 0}, []bool{found, len(failing().Paths()) > 0})
 
+	if k.choose(2) == 1 { // Ending a session tries again if it loses a race.
+		raced := false
+		require.NoError(s, kvtree.Direct{WallClock: time.Now, Txn: func(txn *kvstore.Txn) (*kvstore.Result, error) {
+			if len(txn.Writes) > 0 && !raced {
+				raced = d.Do(coord.SetOp("/e", nil, 0)).Err == nil
+			}
+			return d.Txn(txn)
+		}}.EndSession(owner))
+		require.Empty(s, s.Nodes())
+		return
+	}
 	edit(s, kvtree.Forget(owner).Writes...)
 	entries, _ := storeContents(s)
 	require.False(s, slices.ContainsFunc(entries, func(e kvstore.Entry) bool { return strings.HasPrefix(e.Key, "l/") || strings.HasPrefix(e.Key, "s/") }))

@@ -10,6 +10,7 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
 	"github.com/paddock/paddock/coord/kvstore"
+	"github.com/paddock/paddock/simbackend/internal/ensemble"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
@@ -102,25 +103,9 @@ func lapsedSessions(s *simtest.Sim, k *caseCounter) {
 		require.Len(s, s.Nodes(), 1)
 		time.Sleep(puppetJitter + 2*time.Millisecond)
 		require.Empty(s, s.Nodes())
+		require.LessOrEqual(s, probe.count(func() { time.Sleep(5 * time.Second) }), 3, "renewals and a sweep")
 	}
-	switch k.choose(9) {
-	case 7: // The answer that shows the lapse is overtaken by the sign's return.
-		probe.delayAnswers(func(*kvstore.Txn) time.Duration { return time.Second })
-		p.lapse()
-		time.Sleep(time.Millisecond)
-		probe.intercept = nil
-		p.show()
-		time.Sleep(2 * time.Second)
-		require.False(s, succeed(s, c, coord.GetOp("/e"))[0].Expiring)
-	case 8: // The answer that shows the sign to a new connection is overtaken by the lapse. The client sweeps all the same.
-		succeed(s, c, coord.CreateOp("/ttl", nil, coord.TTL(time.Millisecond)))
-		edit(s, kvstore.Write{Key: p.record().Key, Value: varints("", 30_000)})
-		probe.delayAnswers(func(*kvstore.Txn) time.Duration { return 100 * time.Millisecond })
-		inject(s, fault.DropConnection("a"))
-		time.Sleep(150 * time.Millisecond)
-		p.lapse()
-		time.Sleep(6 * time.Second)
-		require.Len(s, s.Nodes(), 1)
+	switch k.choose(8) {
 	case 0: // Many lapse at once.
 		var records []kvstore.Write
 		for id := range 70 {
@@ -144,7 +129,7 @@ func lapsedSessions(s *simtest.Sim, k *caseCounter) {
 		inject(s, fault.DropConnection("a"))
 		lasts(puppetWait)
 		require.Equal(s, 1, c.Stats().Expiries)
-	case 3: // The sign is not late for those that connect after it has gone.
+	case 3: // A new client's first answer already says that it is expiring.
 		p.lapse()
 		require.True(s, succeed(s, s.Client("b"), coord.GetOp("/e"))[0].Expiring)
 	case 4: // It comes back, and nobody tries to end it.
@@ -153,12 +138,21 @@ func lapsedSessions(s *simtest.Sim, k *caseCounter) {
 		p.show()
 		time.Sleep(puppetWait - time.Second - time.Millisecond)
 		require.Zero(s, probe.count(func() { time.Sleep(2 * puppetJitter) }))
-	case 5: // The store refuses to end it for a while. The client tries about once a second.
+	case 5: // The store is overloaded for a while. The client pauses between its tries.
 		p.lapse()
 		time.Sleep(puppetWait - time.Millisecond)
 		inject(s, fault.Throttle("a").For(time.Second))
 		require.Less(s, probe.count(func() { time.Sleep(1200 * time.Millisecond) }), 30)
 		require.Empty(s, s.Nodes())
+	case 6: // The read that follows the lapse is from before it, or is refused.
+		behind, refusal := int64(1), eachOf(k, nil, coord.ErrNoAuth)
+		time.Sleep(time.Millisecond)
+		onRequest(s, func(*ensemble.World, *kvstore.Txn) (by int64, err error) {
+			by, err, behind, refusal = behind, refusal, 0, nil
+			return by, err
+		})
+		p.lapse()
+		lasts(puppetWait)
 	default: // The client sweeps as soon as the other's sign has lapsed.
 		succeed(s, c, coord.CreateOp("/ttl", nil, coord.TTL(time.Millisecond)))
 		time.Sleep(4 * time.Second)
@@ -166,4 +160,27 @@ func lapsedSessions(s *simtest.Sim, k *caseCounter) {
 		time.Sleep(time.Second + time.Millisecond)
 		require.Len(s, s.Nodes(), 1)
 	}
+}
+
+// overtakenAnswers has a sign change while an answer that shows it is on its way. The client goes by the change.
+func overtakenAnswers(s *simtest.Sim, k *caseCounter) {
+	p, probe := newPuppet(s, "/e"), probeStore(s, "a")
+	c := s.Client("a")
+	succeed(s, c, coord.CreateOp("/ttl", nil, coord.TTL(time.Millisecond)))
+	probe.delayAnswers(func(*kvstore.Txn) time.Duration { return 100 * time.Millisecond })
+	if k.choose(2) == 0 {
+		p.lapse()
+		time.Sleep(time.Millisecond)
+		probe.intercept = nil
+		p.show()
+		time.Sleep(time.Second)
+		require.False(s, succeed(s, c, coord.GetOp("/e"))[0].Expiring)
+		return
+	}
+	edit(s, kvstore.Write{Key: p.record().Key, Value: varints("", 30_000)})
+	inject(s, fault.DropConnection("a"))
+	time.Sleep(150 * time.Millisecond)
+	p.lapse()
+	time.Sleep(6 * time.Second)
+	require.Len(s, s.Nodes(), 1, "it does not sweep in the other's place")
 }

@@ -3,7 +3,6 @@ package simbackend_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -182,42 +181,4 @@ func showingTheSign(s *simtest.Sim, k *caseCounter) {
 		require.Less(s, elapsed(func() { watchLeases(s)(ctx, c) }), time.Second)
 	}
 	require.Equal(s, dials, probe.dials)
-}
-
-// endsFoundByAWrite has a session end, or the store go back or fill up, while a write is on its way. The write is
-// unknown, and an end is told at once.
-func endsFoundByAWrite(s *simtest.Sim, k *caseCounter) {
-	probe := probeStore(s, "a")
-	c, set := s.Client("a"), coord.SetOp("/", nil, coord.AnyVersion)
-	session, err := c.Session(s.Context())
-	require.NoError(s, err)
-	succeed(s, c, set)
-	way := k.choose(5)
-	probe.intercept = func(port kvtree.Port, txn *kvstore.Txn, done func(*kvstore.Result, error)) {
-		port.Txn(txn, func(r *kvstore.Result, err error) {
-			switch {
-			case way == 1 && len(txn.Writes) > 0:
-				r.Revision, probe.intercept = 1, nil // Nothing is left to show it afterwards.
-			case way == 2 && len(txn.Writes) > 0:
-				r, err = nil, coord.ErrQuotaExceeded
-			case way == 2: // The read that was to tell whether the write has applied.
-				r, err, probe.intercept = nil, coord.ErrNoAuth, nil
-			}
-			done(r, err)
-		})
-	}
-	switch way {
-	case 0:
-		edit(s, kvtree.MetaWrite(false, 1))
-	case 3, 4:
-		probe.lags = []time.Duration{time.Hour}
-		edit(s, kvtree.Forget(session.ID()).Writes...)
-	}
-	if way == 4 { // With no write, the next renewal finds it.
-		require.LessOrEqual(s, elapsed(func() { <-session.Done() }), session.Timeout()/4+100*time.Millisecond)
-		return
-	}
-	require.ErrorIs(s, c.Batch(s.Context(), set)[0].Err, coord.ErrUnknownOutcome)
-	require.Less(s, elapsed(func() { succeed(s, c, coord.SyncOp()) }), 100*time.Millisecond)
-	require.Equal(s, way != 2, session.Err() != nil, fmt.Sprint(session.Err()))
 }

@@ -135,8 +135,10 @@ func storeLimits(s *simtest.Sim, k *caseCounter) {
 			ops = append(ops, coord.CreateOp(fmt.Sprint("/", i), make([]byte, 500<<10)))
 		}
 		succeed(s, c, append(ops, slices.Repeat([]coord.Op{coord.SyncOp()}, 300)...)...)
-		stats := succeed(s, c, append(slices.Repeat([]coord.Op{coord.SyncOp()}, 300), coord.SetOp("/0", nil, 0), coord.GetOp("/0"))...)
-		require.Equal(s, stats[300].Stat, stats[301].Stat)
+		for _, n := range []int{255, 256, 300} { // A zxid has room for 256 requests in a transaction.
+			stats := succeed(s, c, append(slices.Repeat([]coord.Op{coord.SyncOp()}, n), coord.SetOp("/0", nil, coord.AnyVersion), coord.GetOp("/0"))...)
+			require.Equal(s, stats[n].Stat, stats[n+1].Stat)
+		}
 	case 2:
 		succeed(s, c, creates(450, coord.TTL(time.Second))...)
 		time.Sleep(7 * time.Second)
@@ -145,6 +147,7 @@ func storeLimits(s *simtest.Sim, k *caseCounter) {
 		closed := []coord.ACL{coord.WorldACL(coord.PermRead)}
 		for _, r := range c.Batch(ctx, coord.SetACLOp("/", closed, coord.AnyVersion), coord.Op{Kind: coord.OpCreate, Path: "/n", ACL: closed}) {
 			require.ErrorIs(s, r.Err, errors.ErrUnsupported)
+			require.ErrorContains(s, r.Err, "no access lists")
 		}
 		require.ErrorIs(s, c.Delete(ctx, "/", coord.AnyVersion), coord.ErrInvalid)
 		for _, opts := range [][]coord.Option{{coord.WithDefaultACL(closed...)}, {coord.WithDigestAuth("a", "b"), coord.WithDigestAuth("c", "d")}} {

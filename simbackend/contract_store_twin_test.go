@@ -59,7 +59,12 @@ func (z *zkTwin) deletes(prefix string) (ops []coord.Op) {
 
 // succeeds tries a write after some others, in a Multi whose last check fails and so undoes it.
 func (z *zkTwin) succeeds(before []coord.Op, op coord.Op) bool {
-	return z.apply(1, coord.MultiOp(append(slices.Clone(before), op, coord.CheckOp("/never", 0))...)).Results[len(before)].Err == nil
+	ops := op.Ops
+	if op.Kind != coord.OpMulti {
+		ops = []coord.Op{op}
+	}
+	results := z.apply(1, coord.MultiOp(slices.Concat(before, ops, []coord.Op{coord.CheckOp("/never", 0)})...)).Results
+	return !slices.ContainsFunc(results[len(before):len(results)-1], func(r coord.Result) bool { return r.Err != nil })
 }
 
 // batch draws a batch, and compares its results.
@@ -147,12 +152,13 @@ func (z *zkTwin) checkEvents(c coord.Coordinator) {
 	anyTree := slices.ContainsFunc(z.watches, func(w *twinWatch) bool { return w.op.Recursive })
 	z.watches = slices.DeleteFunc(z.watches, func(w *twinWatch) (over bool) {
 		var want []coord.Event
-		got, exact := unread(w.events), true
+		got, exact, requests := unread(w.events), true, map[int64]bool{}
 		for _, change := range z.tree.Since(w.checked) {
 			if e := (coord.Event{Type: change.Event, Path: change.Path}); w.wants(e) {
 				// A node's deletion also hides the last changes to its children, if they share its transaction.
 				hides := e.Type == coord.EventDeleted && slices.Contains(want, coord.Event{Type: coord.EventChildrenChanged, Path: e.Path})
 				want, exact = append(want, e), exact && !z.multis[change.Zxid] && !hides
+				requests[change.Zxid] = true
 			}
 		}
 		switch w.checked = z.zxid; {
@@ -171,6 +177,7 @@ func (z *zkTwin) checkEvents(c coord.Coordinator) {
 		default:
 			require.Subset(z, want, got)
 			require.LessOrEqual(z, len(got), len(want))
+			require.False(z, w.op.Recursive && len(got) < len(requests), "requests share an event: %v, and not %v", got, want)
 			require.Equal(z, lastWords(want), lastWords(got), "%v, and not %v", got, want)
 		}
 		return false

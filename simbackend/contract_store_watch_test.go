@@ -77,7 +77,7 @@ func deletingAWatchedNode(s *simtest.Sim, k *caseCounter) {
 	watch := succeed(s, c, coord.GetOp("/n").Watched())[0].Watch
 	probe.lags = []time.Duration{time.Second}
 	want, remove := coord.Event{Type: coord.EventDeleted, Path: "/n"}, coord.DeleteOp("/n", coord.AnyVersion)
-	switch k.choose(5) {
+	switch k.choose(6) {
 	case 0:
 		require.Zero(s, elapsed(func() { succeed(s, c, remove) }))
 	case 1:
@@ -96,6 +96,10 @@ func deletingAWatchedNode(s *simtest.Sim, k *caseCounter) {
 		require.Empty(s, watch)
 		succeed(s, c, coord.SetOp("/n", nil, coord.AnyVersion))
 		want.Type = coord.EventDataChanged
+	case 4: // The node is absent at first, and both comes and goes.
+		succeed(s, c, remove)
+		watch, want.Type = succeed(s, c, coord.ExistsOp("/n").Watched())[0].Watch, coord.EventCreated
+		succeed(s, c, coord.MultiOp(coord.CreateOp("/n", nil), remove))
 	default:
 		succeed(s, c, remove)
 		next := succeed(s, c, coord.CreateOp("/n", nil), coord.GetOp("/n").Watched())[1].Watch
@@ -115,10 +119,10 @@ func slowStore(s *simtest.Sim, k *caseCounter) {
 	}
 	c := s.Client("a")
 	watch := succeed(s, c, coord.ExistsOp("/n").Watched())[0].Watch
-	keepTalking := func() {
+	keepTalking := func(say func(kvstore.Link)) {
 		for range 14 {
 			time.Sleep(time.Second)
-			probe.report(s, kvstore.Link.Heard)
+			probe.report(s, say)
 		}
 	}
 	dials := 1
@@ -133,14 +137,14 @@ func slowStore(s *simtest.Sim, k *caseCounter) {
 		dials++
 	case 1:
 		probe.delayAnswers(func(*kvstore.Txn) time.Duration { return 4 * time.Second })
-		go keepTalking()
+		go keepTalking(kvstore.Link.Heard)
 		time.Sleep(7 * time.Second)
 		probe.intercept = nil
 	case 2:
 		probe.lags = []time.Duration{4900 * time.Millisecond}
 	case 3:
 		probe.lags = []time.Duration{12 * time.Second}
-		go keepTalking()
+		go keepTalking(eachOf(k, kvstore.Link.Heard, func(link kvstore.Link) { link.Progress(1) }))
 	default:
 		probe.lags = []time.Duration{time.Hour}
 		time.AfterFunc(4*time.Second, func() { probe.lags = []time.Duration{0} })

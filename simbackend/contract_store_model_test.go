@@ -87,6 +87,9 @@ func countingChildren(s *simtest.Sim, k *caseCounter) {
 	send := func(op coord.Op) { z.batch(c, 1, func() coord.Op { return op }) }
 	generation := func(created, deleted int) coord.Op {
 		ops := append(z.deletes("/p"), coord.CreateOp("/p", nil))
+		if n := len(ops); n > 1 { // Its result shows the counts that are about to go.
+			ops = slices.Insert(ops, n-2, coord.SetOp("/p", nil, 0))
+		}
 		ops = append(ops, slices.Repeat([]coord.Op{coord.CreateOp("/p/", nil, coord.Sequential)}, created)...)
 		for i := range deleted {
 			ops = append(ops, coord.DeleteOp(fmt.Sprintf("/p/%010d", i), 0))

@@ -128,7 +128,7 @@ func showingTheSign(s *simtest.Sim, k *caseCounter) {
 		return time.Duration(min(len(txn.Writes), 1)) * 2700 * time.Millisecond
 	}
 	dials := 1
-	switch k.choose(6) {
+	switch k.choose(7) {
 	case 0: // A renewal finds the sign missing too, and they share one lease.
 		time.Sleep(2400 * time.Millisecond)
 		probe.grantDelay = time.Second
@@ -165,6 +165,12 @@ func showingTheSign(s *simtest.Sim, k *caseCounter) {
 		_, err = session.Alive(ctx)
 		require.ErrorIs(s, err, coord.ErrQuotaExceeded)
 		return
+	case 5: // Only a renewal finds the sign missing. It shows the sign, and then extends the lease as any other does.
+		watchLeases(s)(ctx, c)
+		probe.lags = []time.Duration{time.Hour}
+		inject(s, fault.RevokeLeases("a"))
+		time.Sleep(2600 * time.Millisecond)
+		require.InDelta(s, 7.5, c.Stats().LeaseLeft.Seconds(), 0.1)
 	default: // The store does not give the lease at once.
 		refusal := eachOf(k, errBrokenConnection, coord.ErrThrottled, coord.ErrNoAuth)
 		if errors.Is(refusal, errBrokenConnection) {

@@ -168,6 +168,7 @@ func (z *zkTwin) checkEvents(c coord.Coordinator) {
 				want = want[:1]
 			}
 			require.Contains(z, want, got[0])
+			require.Equal(z, want[0].Type == coord.EventCreated, got[0].Type == coord.EventCreated, "whether the node was absent")
 			return true
 		case exact && anyTree && !w.op.Recursive: // A set can then overtake an earlier change to its node's children.
 			require.ElementsMatch(z, want, got)

@@ -100,9 +100,10 @@ func deletingAWatchedNode(s *simtest.Sim, k *caseCounter) {
 		succeed(s, c, remove)
 		watch, want.Type = succeed(s, c, coord.ExistsOp("/n").Watched())[0].Watch, coord.EventCreated
 		succeed(s, c, coord.MultiOp(coord.CreateOp("/n", nil), remove))
-	default:
-		succeed(s, c, remove)
-		next := succeed(s, c, coord.CreateOp("/n", nil), coord.GetOp("/n").Watched())[1].Watch
+	default: // A watch on the node that takes its place hears nothing of that.
+		replace := []coord.Op{remove, coord.CreateOp("/n", nil)}
+		succeed(s, c, eachOf(k, replace, []coord.Op{coord.MultiOp(replace...)})...)
+		next := succeed(s, c, coord.GetOp("/n").Watched())[0].Watch
 		time.Sleep(2 * time.Second)
 		require.Empty(s, next)
 	}

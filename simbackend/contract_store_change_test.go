@@ -86,7 +86,7 @@ func rootChangesInAHandshake(s *simtest.Sim, k *caseCounter) {
 			return c.Sync(ctx)
 		}
 	}
-	onRequest(s, func(w *ensemble.World, txn *kvstore.Txn) (int64, error) {
+	onRequest(s, func(w *ensemble.World, _ *kvstore.Txn) (int64, error) {
 		if nth--; nth == -1 {
 			w.EditStore(&kvstore.Txn{Writes: []kvstore.Write{change}})
 		}

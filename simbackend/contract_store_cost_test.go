@@ -47,7 +47,7 @@ func tripCases() []tripCase {
 		{name: "a node that was refused", own: ops{coord.SetOp("/p", nil, 9)}, batch: ops{set}, trips: 1},
 		{name: "a node that a rival has set", own: ops{get}, rival: ops{set}, batch: ops{set}, trips: 2},
 		{name: "a node that has got children", own: ops{get}, rival: ops{next}, batch: ops{set}, trips: 1},
-		{name: "children that a set has shown", own: ops{get, next, next, coord.DeleteOp("/p/n0000000000", 0), set}, batch: ops{next}, trips: 1},
+		{name: "children that a set has shown", own: ops{coord.MultiOp(next, next), set}, batch: ops{next}, trips: 1},
 		{name: "a parent that a rival has set", own: ops{next}, rival: ops{set, next}, batch: ops{child}, trips: 1},
 		{name: "two children beside a rival's", own: ops{next}, rival: ops{next}, batch: ops{child, coord.CreateOp("/p/d", nil)}, trips: 1},
 		{name: "sequential children", own: ops{next, next}, batch: ops{next}, trips: 1},
@@ -60,10 +60,10 @@ func tripCases() []tripCase {
 		{name: "a node and its children share", own: ops{root}, batch: ops{fresh, under("a"), under("b")}, trips: 1},
 		{name: "sets share", own: ops{get, fresh}, batch: ops{set, setNew}, trips: 1},
 		{name: "a set shares with its child's", own: ops{child}, batch: ops{coord.SetOp("/p/c", nil, 0), set}, trips: 1},
-		{name: "more writes than share", own: ops{root}, batch: creates(38), trips: 3},
+		{name: "more writes than share", own: ops{root}, batch: creates(76), trips: 7},
 		{name: "large writes", own: ops{root}, batch: slices.Repeat(ops{coord.CreateOp("/n", make([]byte, 600<<10), coord.Sequential)}, 3), trips: 3},
 		{name: "reads share a write's", own: ops{get}, batch: append(ops{set}, slices.Repeat(ops{coord.ChildrenOp("/p")}, 10)...), trips: 1},
-		{name: "more reads than do", own: ops{get}, batch: append(ops{set}, slices.Repeat(ops{coord.ChildrenOp("/")}, 40)...), trips: 2},
+		{name: "more reads than do", own: ops{get}, batch: append(creates(10), slices.Repeat(ops{coord.ChildrenOp("/")}, 40)...), trips: 3},
 		{name: "reads share", batch: slices.Repeat(ops{coord.ChildrenOp("/p")}, 80), trips: 2},
 		{name: "a Multi of unknown nodes", batch: ops{coord.MultiOp(set, coord.SetOp("/p0", nil, 0), coord.CreateOp("/p1/c", nil))}, trips: 2},
 		{name: "a Multi under unknown parents", batch: ops{coord.MultiOp(inEach...)}, trips: 2},
@@ -96,6 +96,7 @@ func roundTrips(s *simtest.Sim, k *caseCounter) {
 	})
 	require.LessOrEqual(s, trips, each.trips, each.name)
 	require.False(s, each.refusal != nil && revisions > 0, each.name)
+	require.Zero(s, probe.refused, "%s: requests share only what the store has room for", each.name)
 	require.Zero(s, probe.progress)
 	require.True(s, kvtree.ConcernsNodes(probe.txns[len(probe.txns)-1]))
 	require.Zero(s, revisionsDuring(s, func() { succeed(s, c, coord.SyncOp(), coord.MultiOp(coord.CheckOp("/", 0))) }))

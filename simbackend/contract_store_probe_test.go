@@ -30,6 +30,7 @@ type storeProbe struct {
 	txns         []*kvstore.Txn
 	grants       []time.Duration
 	keepAlives   int
+	refused      int
 	progress     int // requests for it
 	read, pushed int // bytes of the values in answers, and in watches' reports
 }
@@ -99,8 +100,10 @@ func (p *probedPort) Close() {
 func (p *probedPort) Txn(txn *kvstore.Txn, done func(*kvstore.Result, error)) {
 	p.probe.txns = append(p.probe.txns, txn)
 	counted := func(r *kvstore.Result, err error) {
-		for i := 0; err == nil && i < len(r.Entries); i++ {
-			for _, e := range r.Entries[i] {
+		if err != nil {
+			p.probe.refused++
+		} else {
+			for _, e := range slices.Concat(r.Entries...) {
 				p.probe.read += len(e.Value)
 			}
 		}

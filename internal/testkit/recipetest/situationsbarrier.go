@@ -22,6 +22,7 @@ var barrierSituations = []situation{
 	{"a round starts only once all have answered", silentWaiter},
 	{"a round does not start with a waiter that has withdrawn", withdrawnWaiter},
 	{"a waiter that Curator has counted passes in its next session", countedWhileAway},
+	{"a waiter whose node is younger than its round has lost its place", replacedWaiter},
 	{"a round costs each participant a few requests", wideRound},
 	{"a participant that cannot wait has left all the same", interruptedLeave},
 }
@@ -200,6 +201,20 @@ func countedWhileAway(ctx context.Context, m *situationRun) {
 	m.must(m.Preload(ready), m.Inject(ctx, fault.Expire("b")))
 	m.Heal()
 	m.must(got(entering.result())(m).Leave(ctx))
+}
+
+// replacedWaiter has a waiter's node deleted, and its round start just before it makes another.
+func replacedWaiter(ctx context.Context, m *situationRun) {
+	var own string
+	c := around(m.clients[1], false, func(op coord.Op) bool { return op.Kind == coord.OpCreate && op.Path == own }, func() {
+		m.apply(ctx, overwriteOp(roundPath, path.Base(own)))
+	})
+	entering := begin(ctx, recipes.NewDoubleBarrier(c, roundPath, 2).Enter)
+	own = m.realWaiter(roundPath)
+	m.evict(ctx, own)
+	p := got(entering.result())(m)
+	require.Error(m, p.Context().Err())
+	require.ErrorIs(m, p.Leave(ctx), recipes.ErrLeaseLost)
 }
 
 func wideRound(ctx context.Context, m *situationRun) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ var leaderSituations = []situation{
 	{"an observer yields each leader once", leadersInTurn},
 	{"an observer of a crowd trusts only a good hint", hintedLeader},
 	{"a candidate in a crowd stores a hint where there is no other data", storedHint},
+	{"a leader has the whole timeout for each beat", punctualLeader},
 }
 
 func latchName(place int) string { return layout.WithSequence("latch-", int64(place)) }
@@ -139,4 +141,16 @@ func storedHint(ctx context.Context, m *situationRun) {
 	defer m.start(ctx, func(ctx context.Context) error { return errOf(leaderAt(c, lockPath)(ctx)) })()
 	settle()
 	require.Equal(m, string(want), string(m.nodeAt(lockPath).Data))
+}
+
+func punctualLeader(ctx context.Context, m *situationRun) {
+	timeout := vary[time.Duration](m, time.Second, math.MaxInt64)
+	latch := recipes.NewHeartbeatLatch(m.clients[0], lockPath, "a", timeout)
+	lease := got(latch.Campaign(ctx))(m)
+	for range 3 {
+		time.Sleep(time.Second)
+		m.must(latch.Beat(lease))
+	}
+	time.Sleep(time.Second + time.Microsecond)
+	m.must(same("that it is deposed", latch.Beat(lease) != nil, timeout == time.Second), except(lease.Release(ctx), recipes.ErrLeaseLost))
 }

@@ -25,6 +25,7 @@ var barrierSituations = []situation{
 	{"a waiter whose node is younger than its round has lost its place", replacedWaiter},
 	{"a round costs each participant a few requests", wideRound},
 	{"a participant that cannot wait has left all the same", interruptedLeave},
+	{"a participant that has left cares about the barrier, and not about its session", troubledLeave},
 }
 
 const (
@@ -264,4 +265,20 @@ func interruptedLeave(ctx context.Context, m *situationRun) {
 	m.must(except(err, recipes.ErrLeaseLost), same("that it has lost its place", err != nil, lost))
 	require.True(m, m.exists(roundPath+"/"+layout.Ready), "Curator's participants of the next round wait for that node")
 	m.must(next.Leave(ctx), recipes.DeleteAll(ctx, m.clients[0], roundPath), except(p.Leave(ctx), recipes.ErrLeaseLost))
+}
+
+// troubledLeave has a participant's session expire while it waits for another, or the barrier become unreadable.
+func troubledLeave(ctx context.Context, m *situationRun) {
+	other := roundPath + "/" + vary(m, "00000000", "ffffffff") + "-0000-4000-8000-000000000000"
+	m.must(m.Preload(map[string][]byte{other: nil}))
+	leaving := beginCall(ctx, got(recipes.NewDoubleBarrier(m.clients[1], roundPath, 2).Enter(ctx))(m).Leave)
+	want := vary(m, nil, coord.ErrNoAuth)
+	if want != nil {
+		m.apply(ctx, coord.SetACLOp(roundPath, []coord.ACL{coord.WorldACL(coord.PermDelete)}, coord.AnyVersion))
+	}
+	m.must(m.Inject(ctx, fault.Expire("b")))
+	settle()
+	require.Equal(m, want != nil, leaving.returned(), "whether Leave has returned")
+	m.evict(ctx, other)
+	require.ErrorIs(m, errOf(leaving.result()), want)
 }

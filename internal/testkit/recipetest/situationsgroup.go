@@ -22,6 +22,7 @@ var groupSituations = []situation{
 	{"a membership adopts no node that only looks like its own", lookalikeMember},
 	{"a join that runs out of time during its write fails for certain, and says why", hangingJoin},
 	{"a group's picks take turns, or have equal chances", groupPicks},
+	{"a picked instance is the caller's own", copiedPick},
 }
 
 const groupPath = "/app/group"
@@ -181,4 +182,12 @@ func groupPicks(ctx context.Context, m *situationRun) {
 	cancel()
 	m.must(members["c"].Leave(ended)) // It waits a moment past its context.
 	m.must(same("the turns", turns+got(g.Next(ctx))(m).ID, "acdacd"), members["a"].Leave(ctx), members["d"].Leave(ctx))
+}
+
+func copiedPick(ctx context.Context, m *situationRun) {
+	m.must(m.Preload(map[string][]byte{"/app/services/api/a": []byte(`{"id":"a","payload":7}`)}))
+	picker := got(recipes.NewDiscovery(m.clients[0], "/app/services").Picker(ctx, "api"))(m)
+	defer picker.Close()
+	clear(got(picker.Pick())(m).Payload)
+	m.must(same("the payload", string(got(picker.Pick())(m).Payload), 7))
 }

@@ -114,7 +114,7 @@ func pickHolding(m *situationRun) (recipe string, hold whileHolding) {
 }
 
 func overdueLease(ctx context.Context, m *situationRun) {
-	_, hold := pickHolding(m)
+	recipe, hold := pickHolding(m)
 	ended := vary(m,
 		func(ctx context.Context) bool { return ctx.Err() != nil },
 		func(ctx context.Context) bool { return context.Cause(ctx) != nil },
@@ -139,6 +139,9 @@ func overdueLease(ctx context.Context, m *situationRun) {
 		overdue.Store(true)
 		require.True(m, ended == nil || ended(leased))
 	})
+	if recipe == "Mutex" || recipe == "DoubleBarrier" { // Run drops a loss, and an Ack may still apply.
+		require.ErrorIs(m, err, recipes.ErrLeaseLost)
+	}
 	m.must(except(err, recipes.ErrLeaseLost))
 	if ended != nil || err != nil {
 		require.ErrorIs(m, context.Cause(derived), coord.ErrSessionInDoubt)

@@ -27,8 +27,7 @@ func newLock(c coord.Coordinator, recipe, path string, m layout.Marker, opts []L
 
 // A Mutex is a lock that is granted first come, first served. Each call to Lock
 // is its own contender, so it excludes goroutines as well as processes, and it
-// is not reentrant. Calls that arrive within a few round trips of each other may be
-// served in either order.
+// is not reentrant.
 //
 // It can share a path with Curator's InterProcessMutex, go-zookeeper's Lock,
 // and kazoo's Lock given extra_lock_patterns=["-lock-"].
@@ -37,7 +36,7 @@ type Mutex struct{ lock *lock.Lock }
 // NewMutex returns the mutex at path.
 func NewMutex(c coord.Coordinator, path string, opts ...LockOption) *Mutex {
 	l := newLock(c, "Mutex", path, layout.Lock, opts)
-	l.TriesFixed = true
+	l.ListsEarly = true
 	return &Mutex{l}
 }
 

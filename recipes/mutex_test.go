@@ -59,7 +59,7 @@ func TestMutexRoundTrips(t *testing.T) {
 		holder := start(w, recipes.NewMutex(w.admin, "/l").Lock).must()
 		waiter := start(w, m.Lock)
 		waiter.requireBlocked()
-		require.Equal(t, []string{"create+children", "get+get+children"}, log.drain(), "waiting")
+		require.Equal(t, []string{"create+children", "get+children+get"}, log.drain(), "waiting")
 		w.release(holder)
 		lease := waiter.must()
 		require.Empty(t, log.drain(), "taking over")

@@ -12,21 +12,27 @@ import (
 // read anew and compared by zxid, which also shows a node that was deleted and
 // recreated meanwhile. Many are set in bulk, where that shows as a change.
 // Nothing shows a node that came and went, so a watch on an absent one is woken.
+// So is one that must not miss a write before a deletion: see package handover.
 func (c *Client) restoreWatches() {
 	t := &c.watches
 	t.restores, t.persistent, t.streamsUnset = nil, map[string]bool{}, len(t.streams) > 0
 	for _, w := range t.all() {
-		if w.absent {
-			c.fire(w.key, func(w *watcher) coord.EventType {
-				if w.absent {
-					return coord.EventRecheck
-				}
-				return 0
-			})
-		} else if t.byKey[w.key][0] == w {
+		if w.unrestorable {
+			c.fire(w.key, recheckUnrestorable)
+		}
+	}
+	for _, w := range t.all() {
+		if t.byKey[w.key][0] == w {
 			t.restores = append(t.restores, w.key)
 		}
 	}
+}
+
+func recheckUnrestorable(w *watcher) coord.EventType {
+	if w.unrestorable {
+		return coord.EventRecheck
+	}
+	return 0
 }
 
 // sendRestores sends what fits, and reports whether every watch is on its way. They

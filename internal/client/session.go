@@ -3,9 +3,11 @@ package client
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/handover"
 )
 
 // session implements [coord.Session]. The client's lock guards what changes.
@@ -48,8 +50,18 @@ func (s *session) Err() error {
 // NewID implements [coord.Session]. It is a call like any other, so that ids are
 // dealt in the runtime's order and not by a race between goroutines.
 func (s *session) NewID(ctx context.Context) (string, error) {
+	if slices.ContainsFunc(s.client.cfg.DefaultACL, s.client.isSureToWrite) {
+		handover.Agree(ctx)
+	}
 	call := s.client.await(&Call{ctx: ctx, kind: callNewID, session: s})
 	return call.id, call.err
+}
+
+// isSureToWrite reports whether an entry of an access list lets the client write a node that it has
+// created. Only a server can tell for other schemes than these.
+func (c *Client) isSureToWrite(entry coord.ACL) bool {
+	isOwn := func(id coord.Credential) bool { return entry == coord.DigestACL(entry.Perms, id.User, id.Password()) }
+	return entry.Perms&coord.PermWrite != 0 && (entry.Scheme == "world" || entry.Scheme == "auth" || slices.ContainsFunc(c.cfg.Credentials, isOwn))
 }
 
 // nextID is the session id and a counter, in the shape of a UUID.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/handover"
 )
 
 // watchKey is a watch as the server knows it: one per path and kind, however
@@ -26,13 +27,14 @@ func (k watchKey) seen(stat *coord.Stat) int64 {
 }
 
 type watcher struct {
-	key         watchKey
-	localPath   string
-	order       uint64
-	absent      bool
-	czxid, seen int64
-	events      chan coord.Event
-	stop        func() bool // detaches it from its context
+	key       watchKey
+	localPath string
+	order     uint64
+	// unrestorable means that a new read could not tell all that the watch has missed.
+	unrestorable bool
+	czxid, seen  int64
+	events       chan coord.Event
+	stop         func() bool // detaches it from its context
 }
 
 type watchTable struct {
@@ -77,8 +79,8 @@ func (c *Client) watch(call *Call, op *coord.Op, r *coord.Result) <-chan coord.E
 	t.count++
 	w := &watcher{
 		key: key, localPath: localPath(call.namespace, op.Path), order: t.count,
-		absent: op.Kind == coord.OpExists && !r.Exists,
-		czxid:  r.Stat.Czxid, seen: key.seen(&r.Stat),
+		unrestorable: op.Kind == coord.OpExists && !r.Exists || op.Kind == coord.OpGet && handover.Agree(call.ctx),
+		czxid:        r.Stat.Czxid, seen: key.seen(&r.Stat),
 		events: make(chan coord.Event, 1),
 	}
 	if t.byKey == nil {

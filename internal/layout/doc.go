@@ -12,8 +12,8 @@
 // __WRIT__, __READ__, __lock__ or __rlock__, followed by N.
 //
 //   - Mutex: P/_c_U-lock-N. A MultiMutex has one at each of its paths. If the fourth group of U is
-//     f1ed, the node is fixed: its token is from before any later node, and it never downgrades.
-//     Behind a node that is not fixed, its owner exchanges it for such a one with the same N.
+//     ea71, the contender is early: it never downgrades. If it takes its token from a listing that has
+//     nobody ahead of it and an early contender behind it, it then writes its node, with the same data.
 //   - RWMutex: P/_c_U-__READ__N and P/_c_U-__WRIT__N. A downgraded reader has its writer's N.
 //   - Semaphore: waiters queue at P/locks/_c_U-lock-N. The first of them, and the holders, are
 //     P/leases/_c_U-lease-N.

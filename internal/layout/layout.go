@@ -87,17 +87,17 @@ func ParseContender(name string) (Contender, bool) {
 	return Contender{}, false
 }
 
-// fixedTag is the fourth group of the id of a mutex's contender that takes its token from its
-// first listing. No random UUID has it, and neither has any from Session.NewID.
-const fixedTag = "-f1ed-"
+// earlyTag is the fourth group of the id of a mutex's contender that lists before its turn.
+// No random UUID has it, and neither has any from Session.NewID.
+const earlyTag = "-ea71-"
 
-// Fixed returns an id for such a contender.
-func Fixed(id string) string { return id[:18] + fixedTag + id[24:] }
+// Early returns an id for such a contender.
+func Early(id string) string { return id[:18] + earlyTag + id[24:] }
 
-// IsFixed reports whether the contender's id is from [Fixed].
-func (c Contender) IsFixed() bool {
-	id, ok := strings.CutPrefix(c.Name, attemptPrefix)
-	return ok && len(id) > idLength && id[18:24] == fixedTag
+// IsEarly reports whether name is that of a contender whose id is from [Early].
+func IsEarly(name string) bool {
+	id, ok := strings.CutPrefix(name, attemptPrefix)
+	return ok && len(id) > idLength && id[18:24] == earlyTag
 }
 
 // Contenders returns the contenders among names, first to last.

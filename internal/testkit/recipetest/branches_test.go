@@ -29,7 +29,7 @@ var recoveries = []struct {
 		"a call goes on in a new session", "a cancelled create is looked for", "a lost create is found",
 		"a lost create is sent again", "a lost delete is sent again", "a parent is created again",
 	}},
-	{"hand-overs", "HandOver", lostReply, 100, []string{"a deletion grants", "a fixed node is behind an ordinary one", "a fixed node is not the last"}},
+	{"hand-overs", "HandOver", lostReply, 100, []string{"a deletion grants", "a predecessor has taken a later token", "a winner writes its node"}},
 	{"downgrades", "Downgrade", lostReply, 200, []string{"a lost create beside another is looked for"}},
 	{"lost leases", "Downgrade", []fault.Kind{fault.KindPartition}, 600, []string{"a lost lease frees its nodes"}},
 	{"observers", "Election", anyFault, 100, []string{"an observer waits for a new hint"}},

@@ -2,35 +2,48 @@ package recipetest
 
 import (
 	"context"
+	"math"
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/handover"
 	"github.com/paddock/paddock/internal/layout"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
 // Each precaution of a hand-over without a listing is undone in turn, by changing the real recipe's requests.
 func TestSearchNeedsEachPrecautionOfAHandOver(t *testing.T) {
+	in := func(recipe string, plant coord.Interceptor) simtest.Scenario {
+		return simulated(planted(Of(recipe).play, plant, "abc"), true)
+	}
+	inPlaces := func(plant coord.Interceptor) simtest.Scenario {
+		return model(func(ctx context.Context, m *modelRun) {
+			m.clients = []coord.Coordinator{coord.Intercept(m.clients[0], plant), coord.Intercept(m.clients[1], plant)}
+			placesModel(ctx, m)
+		}).scenario
+	}
 	for _, bug := range []struct {
-		name, recipe string
-		plant        coord.Interceptor
-		report       string
+		name     string
+		scenario simtest.Scenario
+		report   string
 	}{
-		{"a writer that can downgrade is trusted", "HandOver", posingAsFixed(layout.Write), "was granted while|read/write lock"},
-		{"a contender that lists late is trusted", "HandOver", posingAsFixed(layout.Lock), "read/write lock"},
-		{"a node stays that is not the last", "HandOver", seemsLast, "read/write lock"},
-		{"a node is exchanged behind nobody", "HandOver", exchangesUnchecked, "was granted while|read/write lock"},
-		{"the nearest is taken for the only one", "Eviction", seesOnlyTheNearest, "fenced lock"},
-		{"a waiter does not watch its own node", "Eviction", missesItsOwnDeletion, "granted after it was deleted"},
+		{"a writer that can downgrade is trusted", in("HandOver", posingAsEarly(layout.Write)), "was granted while|read/write lock"},
+		{"a contender that lists late is trusted", in("HandOver", posingAsEarly(layout.Lock)), "read/write lock"},
+		{"a winner does not write its node", inPlaces(skipsItsWrite), "does not rise"},
+		{"the predecessor's write does not count", inPlaces(ignoresTheMzxid), "does not rise"},
+		{"a watch is restored after a reconnect", inPlaces(restoresItsWatches), "does not rise"},
+		{"the nearest is taken for the only one", in("Eviction", seesOnlyTheNearest), "fenced lock"},
+		{"a waiter does not watch its own node", in("Eviction", missesItsOwnDeletion), "granted after it was deleted"},
 	} {
 		for backend, opts := range map[string][]simtest.Option{"zookeeper": nil, "store": {simtest.WithStore()}} {
 			t.Run(bug.name+"/"+backend, func(t *testing.T) {
-				found := simtest.Find(t, simulated(planted(Of(bug.recipe).play, bug.plant, "abc"), true), append(opts, simtest.WithFaults(), simtest.WithRuns(3000))...)
+				found := simtest.Find(t, bug.scenario, append(opts, simtest.WithFaults(), simtest.WithRuns(3000))...)
 				require.NotNil(t, found.Failure, found)
 				t.Log("found in", found.Runs, "runs")
 				require.Regexp(t, bug.report, found.Failure.Check+"\n"+found.Failure.Message)
@@ -39,20 +52,20 @@ func TestSearchNeedsEachPrecautionOfAHandOver(t *testing.T) {
 	}
 }
 
-// posingAsFixed shows a fixed contender every ordinary one with a marker as fixed too.
-func posingAsFixed(marker layout.Marker) coord.Interceptor {
-	const ordinary, fixed, posing = "-0000-0", "-f1ed-", "-f1ed-x" // where an id's fourth group is
+// posingAsEarly shows a mutex's contender every other one with a marker as early too.
+func posingAsEarly(marker layout.Marker) coord.Interceptor {
+	const ordinary, early, posing = "-0000-0", "-ea71-", "-ea71-x" // where an id's fourth group is
 	return func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
 		ops = slices.Clone(ops)
 		for i := range ops {
 			ops[i].Path = strings.Replace(ops[i].Path, posing, ordinary, 1)
 		}
 		results := next(ctx, ops...)
-		if len(ops) > 1 && strings.Contains(ops[0].Path, fixed) {
-			names := results[len(ops)-1].Children
+		if len(ops) > 1 && strings.Contains(ops[0].Path+ops[len(ops)-1].Path, early) {
+			names := results[1].Children
 			for i, name := range names {
-				if c, _ := layout.ParseContender(name); c.Marker == marker && !c.IsFixed() {
-					at := len("_c_") + strings.Index(layout.Fixed(name[len("_c_"):]), fixed)
+				if c, _ := layout.ParseContender(name); c.Marker == marker && !layout.IsEarly(name) {
+					at := len("_c_") + strings.Index(layout.Early(name[len("_c_"):]), early)
 					names[i] = name[:at] + posing + name[at+len(posing):]
 				}
 			}
@@ -61,34 +74,50 @@ func posingAsFixed(marker layout.Marker) coord.Interceptor {
 	}
 }
 
-// seemsLast lists apart from the create, as after a lost reply, and hides that other nodes came in between.
-func seemsLast(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-	if len(ops) != 2 || ops[0].Kind != coord.OpCreate {
+// skipsItsWrite sends a read in place of each write of a node, and says that it was the latest write.
+func skipsItsWrite(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+	at := slices.IndexFunc(ops, func(op coord.Op) bool { return op.Kind == coord.OpSet })
+	if at < 0 {
 		return next(ctx, ops...)
 	}
-	made, list := next(ctx, ops[0])[0], next(ctx, ops[1])[0]
-	if own, ok := layout.ParseContender(path.Base(made.Path)); ok {
-		list.Stat.ChildVersion = 2*int32(own.Sequence+1) - list.Stat.NumChildren
-	}
-	return []coord.Result{made, list}
+	results := next(ctx, slices.Concat(ops[:at], []coord.Op{coord.GetOp(ops[at].Path)}, ops[at+1:])...)
+	results[at].Stat.Mzxid = math.MaxInt64
+	return results
 }
 
-// exchangesUnchecked leaves out the check that an ordinary node is still ahead.
-func exchangesUnchecked(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-	if len(ops) == 1 && len(ops[0].Ops) == 3 && ops[0].Ops[1].Kind == coord.OpDelete {
-		return next(ctx, coord.MultiOp(ops[0].Ops[1:]...))
+// listsEarly reports whether ops watch the nearest node, list, and watch the waiter's own.
+func listsEarly(ops []coord.Op) bool { return len(ops) >= 3 && ops[1].Kind == coord.OpChildren }
+
+func ignoresTheMzxid(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+	results := next(ctx, ops...)
+	if listsEarly(ops) {
+		results[0].Stat.Mzxid = 0
+	}
+	return results
+}
+
+// restoresItsWatches agrees in the client's place, and hides the question from it.
+func restoresItsWatches(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+	if handover.Agree(ctx) {
+		ctx = withoutValues{ctx}
 	}
 	return next(ctx, ops...)
 }
 
-// isNextInLine reports whether ops watch a waiter's own node and the nearest, and list.
-func isNextInLine(ops []coord.Op) bool { return len(ops) == 3 && ops[2].Kind == coord.OpChildren }
+type withoutValues struct{ context.Context }
+
+func (c withoutValues) Value(key any) any {
+	if _, isAnswer := c.Context.Value(key).(*atomic.Bool); isAnswer {
+		return nil
+	}
+	return c.Context.Value(key)
+}
 
 func seesOnlyTheNearest(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
 	results := next(ctx, ops...)
-	if isNextInLine(ops) {
-		results[2].Children = slices.DeleteFunc(results[2].Children, func(name string) bool {
-			return name != path.Base(ops[0].Path) && name != path.Base(ops[1].Path)
+	if listsEarly(ops) {
+		results[1].Children = slices.DeleteFunc(results[1].Children, func(name string) bool {
+			return name != path.Base(ops[0].Path) && name != path.Base(ops[len(ops)-1].Path)
 		})
 	}
 	return results
@@ -96,8 +125,8 @@ func seesOnlyTheNearest(ctx context.Context, ops []coord.Op, next coord.Handler)
 
 func missesItsOwnDeletion(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
 	results := next(ctx, ops...)
-	if isNextInLine(ops) {
-		results[0].Watch = nil
+	if listsEarly(ops) {
+		results[len(ops)-1].Watch = nil
 	}
 	return results
 }

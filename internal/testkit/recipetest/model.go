@@ -32,16 +32,7 @@ func ExploreModels(t *testing.T) {
 	faults := simtest.WithFaults(fault.KindLoseReply, fault.KindLoseRequest, fault.KindDropConnection)
 	steps := simtest.WithStepLimit(20_000) // A call that spins then fails soon.
 	for _, each := range slices.Concat(lockModels, queueModels, memberModels) {
-		scenario := func(s *simtest.Sim) {
-			timeout := coord.WithSessionTimeout(40 * time.Second)
-			m := &modelRun{s, []coord.Coordinator{s.Client("a", timeout), s.Client("b", timeout)}}
-			s.Go("the model", func(ctx context.Context) {
-				ctx, cancel := context.WithCancel(ctx)
-				defer cancel()
-				each.play(ctx, m)
-			})
-			s.Audit()
-		}
+		scenario := each.play.scenario
 		t.Run(each.name, func(t *testing.T) {
 			t.Run("zk", func(t *testing.T) { simtest.Explore(t, scenario, faults, steps, simtest.WithRuns(each.runs)) })
 			if each.storeRuns > 0 {
@@ -51,6 +42,18 @@ func ExploreModels(t *testing.T) {
 			}
 		})
 	}
+}
+
+// scenario plays the model once.
+func (play model) scenario(s *simtest.Sim) {
+	timeout := coord.WithSessionTimeout(40 * time.Second)
+	m := &modelRun{s, []coord.Coordinator{s.Client("a", timeout), s.Client("b", timeout)}}
+	s.Go("the model", func(ctx context.Context) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		play(ctx, m)
+	})
+	s.Audit()
 }
 
 // A modelRun is one run of a model.

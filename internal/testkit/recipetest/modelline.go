@@ -16,7 +16,7 @@ import (
 // lockModels are those of locks and leases, and those that span the recipes.
 var lockModels = []namedModel{
 	{"Line", lineModel, 120, 15}, {"Outage", outageModel, 12, 2}, {"Foreign", foreignModel, 40, 4}, {"Peers", peersModel, 60, 6},
-	{"Losses", lossesModel, 40, 8}, {"Costs", costsModel, 12, 0}, {"Stopping", stoppingModel, 40, 8},
+	{"Losses", lossesModel, 40, 8}, {"Costs", costsModel, 12, 0}, {"Stopping", stoppingModel, 40, 8}, {"Places", placesModel, 200, 25},
 }
 
 // A line is the contenders for a lock, in order.

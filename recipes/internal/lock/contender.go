@@ -34,7 +34,7 @@ func (l *Lock) Contenders(ctx context.Context, call string, most int) ([]Contend
 		return nil, errs.Wrap(call, l.Path, errs.Ignore(list.Err, coord.ErrNoNode))
 	}
 	var found []Contender
-	for rest := withPlaces(layout.Contenders(list.Children)); len(rest) > 0 && len(found) < most; {
+	for rest := layout.Contenders(list.Children); len(rest) > 0 && len(found) < most; {
 		reads := make([]coord.Op, min(len(rest), most-len(found)))
 		for i := range reads {
 			reads[i] = coord.GetOp(znode.Join(l.Dir, rest[i].Name))

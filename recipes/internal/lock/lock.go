@@ -17,29 +17,27 @@
 //
 // # A hand-over without a listing
 //
-// Step 3 puts a round trip between a release and the next grant. A mutex's waiter
-// saves it if its node is fixed, as the node's name says:
+// Step 3 puts a round trip between a release and the next grant. A mutex's waiter saves it by
+// listing early, while its predecessor still holds the lock. Its node's name says that it does.
 //
-//  1. It creates a fixed node and lists, and takes that Pzxid as its token. The node may
-//     stay only if it is the last that was created, and all that are ahead are fixed.
-//     Behind an ordinary node it exchanges its own for an ordinary one with the same number,
-//     which keeps its place. If it can do neither, it deletes the node and starts over.
-//  2. It watches the second nearest node ahead. When that goes it lists again, and in
-//     the same round trip watches its own node and then the nearest.
-//  3. If the nearest was the only one ahead, its deletion grants, unless an event for the
-//     waiter's own node has come first. In any other case it lists again.
+//  1. If the nearest node ahead is early too, it watches that and its own node. Behind any
+//     other it lists after the release, as above.
+//  2. It lists when the second nearest has gone, or at once if there is none.
+//  3. If only the nearest is ahead, its deletion grants. The token is the Pzxid of that listing,
+//     or the nearest's Mzxid if that is greater. After any other event it goes back to step 1.
+//  4. If a listing has nobody ahead, it has won with that Pzxid. An early waiter behind it may
+//     have listed before, and so have a token that is no greater. So it first writes its own node.
 //
-// The invariant is that a fixed node wins only if all that were ever ahead of it are gone,
-// and only with a token from before any later contender's node was created.
+// Holders stay apart because only a downgrade puts a node in front of a waiter, and an early
+// contender never downgrades. No contender changes its node, so each keeps its place.
 //
-// The first half holds because only a downgrade or an exchange puts a node in front of a
-// waiter, and each needs an ordinary node there already. The second half is step 1, and
-// makes tokens rise. A node that was gone at the first listing has a token from before its
-// removal. One that was there is fixed, so its token is from before this node. Any other
-// kind could take a token later than that, as a client of 1589cc9 or a MultiMutex does, so
-// whoever is behind one lists after it has gone.
+// Tokens rise. A contender that was gone at the listing of step 2 has a token from before its
+// removal, and so below the Pzxid. The nearest has one from before that of a node ahead of it,
+// or from before this node was created, or from before its write in step 4. The waiter has read
+// that write, or its watch reports it. That watch ends at a reconnect, which could hide the write.
+// A client of 1589cc9 or a MultiMutex does not write its node, which is why step 1 leaves them out.
 //
-// Neither half rests on the watch of the waiter's own node. A waiter that hears late of an
+// Neither rests on the watch of the waiter's own node. A waiter that hears late of an
 // operator's deletion gets a lease that is lost at once, as it does from a late listing.
 package lock
 
@@ -49,10 +47,10 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/paddock/paddock/coord"
+	"github.com/paddock/paddock/internal/handover"
 	"github.com/paddock/paddock/internal/layout"
 	"github.com/paddock/paddock/internal/retry"
 	"github.com/paddock/paddock/internal/witness"
@@ -81,16 +79,12 @@ type Lock struct {
 	Limit  int    // how many conflicting contenders may hold it at once
 	// Gate, if not nil, is a mutex that a contender holds while it waits for this lock.
 	Gate *Lock
-	// TriesFixed has a waiter try a fixed node first. It is only for a lock with one holder,
-	// whose lease has that node alone.
-	TriesFixed bool
+	// ListsEarly is for a lock with one holder, whose lease has that node alone and never downgrades.
+	ListsEarly bool
 	// BeatTimeout is that of [lease.Grant].
 	BeatTimeout time.Duration
 	// Invalid is what was wrong with the constructor's arguments.
 	Invalid error
-
-	// sawOrdinary is when the last contender found an ordinary node ahead, or nil if it found none.
-	sawOrdinary atomic.Pointer[time.Time]
 }
 
 // New returns a lock with room for one holder.
@@ -174,40 +168,38 @@ func (l *Lock) contend(ctx context.Context, s coord.Session, mode Mode) (*znode.
 			return nil, 0, err
 		}
 		defer func() { _ = lease.Abandon(ctx, gate, nil) }()
-	case l.TriesFixed && mode == Block:
-		if node, token, err := l.contendFixed(ctx, s); node != nil || err != nil {
-			return node, token, err
-		}
 	}
-	node, err := znode.NewOwn(ctx, s, l.Dir, l.Marker)
+	asking, mayWrite := handover.Ask(ctx)
+	id, err := s.NewID(asking)
 	if err != nil {
 		return nil, 0, err
 	}
-	token, err := l.createAndWait(ctx, node, limit, mode)
+	var (
+		node  *znode.Own
+		token int64
+	)
+	if l.ListsEarly && mode == Block && mayWrite() {
+		node = znode.OwnWithID(s, l.Dir, l.Marker, layout.Early(id))
+		token, err = (&earlyWaiter{node: node, data: []byte(l.ID)}).wait(ctx)
+	} else {
+		node = znode.OwnWithID(s, l.Dir, l.Marker, id)
+		token, err = l.wait(ctx, node, limit, mode)
+	}
 	if err != nil {
 		return nil, 0, lease.Abandon(ctx, node, err)
 	}
 	return node, token, nil
 }
 
-// createAndWait takes steps 1 to 3 of the package comment, and returns the token.
-func (l *Lock) createAndWait(ctx context.Context, node *znode.Own, limit int, mode Mode) (int64, error) {
+// wait takes steps 1 to 3 of the package comment, and returns the token.
+func (l *Lock) wait(ctx context.Context, node *znode.Own, limit int, mode Mode) (int64, error) {
+	s := node.Session
 	names, stat, err := node.Create(ctx, []byte(l.ID))
 	if node.Name == "" {
 		return 0, err
 	}
-	return l.wait(ctx, node, coord.Result{Children: names, Stat: stat, Err: err}, limit, mode)
-}
-
-// wait takes steps 2 and 3, from the first listing on.
-func (l *Lock) wait(ctx context.Context, node *znode.Own, list coord.Result, limit int, mode Mode) (int64, error) {
-	s, names, stat, err := node.Session, list.Children, list.Stat, list.Err
-	for first := true; errs.Ignore(err, coord.ErrNoNode) == nil; names, stat, err = s.Children(ctx, l.Dir) {
+	for ; errs.Ignore(err, coord.ErrNoNode) == nil; names, stat, err = s.Children(ctx, l.Dir) {
 		ahead, err := blockers(names, node.Name)
-		if first && l.TriesFixed {
-			l.noteAhead(ahead)
-		}
-		first = false
 		switch {
 		case err != nil:
 			return 0, err

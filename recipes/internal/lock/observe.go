@@ -101,10 +101,6 @@ func (o *observer) firstRemaining(ctx context.Context, s coord.Session, tries in
 		if !errors.Is(err, coord.ErrNoNode) {
 			return ContenderAt(node, data, stat), watch, err
 		}
-		if o.candidates[0].IsFixed() { // A mutex's waiter may have exchanged it for a node in the same place.
-			o.candidates = nil
-			break
-		}
 		o.candidates = o.candidates[1:]
 	}
 	return Contender{}, nil, nil

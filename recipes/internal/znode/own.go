@@ -75,13 +75,13 @@ func (n *Own) Create(ctx context.Context, data []byte) ([]string, coord.Stat, er
 	}
 }
 
-// CreateBeside makes the node with the sequence number of another, in one transaction with ops.
+// CreateBeside makes the node with the sequence number of another, in one transaction with guards.
 // Those must check that the other is still there.
-func (n *Own) CreateBeside(ctx context.Context, other *Own, data []byte, ops ...coord.Op) error {
+func (n *Own) CreateBeside(ctx context.Context, other *Own, data []byte, guards ...coord.Op) error {
 	name := n.prefix + strings.TrimPrefix(other.Name, other.prefix)
 	create := coord.CreateOp(Join(n.Dir, name), CopyData(data), coord.Ephemeral)
 	for n.Name == "" {
-		_, err := n.Session.Multi(ctx, append(ops, create)...)
+		_, err := n.Session.Multi(ctx, append(guards, create)...)
 		switch {
 		case err == nil:
 			n.Name = name

@@ -31,6 +31,15 @@ func AwaitChange(ctx context.Context, s coord.Session, dir, name string) (gone b
 	return false, err
 }
 
+// AwaitDeletion is [AwaitChange] for a node without children, which a write does not end.
+func AwaitDeletion(ctx context.Context, s coord.Session, dir, name string) error {
+	err := AwaitChildren(ctx, s, Join(dir, name), func([]string, coord.Stat) bool { return true })
+	if errors.Is(err, coord.ErrNoAuth) {
+		_, err = AwaitChange(ctx, s, dir, name)
+	}
+	return err
+}
+
 // AwaitChildren waits for dir's children to change, if dir exists and the
 // listing that sets the watch is still as the caller expects.
 func AwaitChildren(ctx context.Context, s coord.Session, dir string, expected func([]string, coord.Stat) bool) error {

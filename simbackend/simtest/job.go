@@ -113,6 +113,18 @@ func (j *job) unmet(t *search.Tally) *Failure {
 	}
 }
 
+// endedEarly returns the failure for a scenario that does not wait for the goroutines that do its work, or nil.
+func (j *job) endedEarly(s *search.Search) *Failure {
+	if !s.Baseline.Premature {
+		return nil
+	}
+	return &Failure{
+		Check: "the scenario waits for its goroutines", Replay: report.Command(j.name, ""),
+		Message: "it returned before any request was answered, which ends the run, and a goroutine used its client afterwards. " +
+			"Start that one with Sim.Go, or wait for it.",
+	}
+}
+
 // struckNothing returns the failure for a search that was meant to inject faults and has not, or nil.
 // A scenario that sends nothing has nothing to strike, and is searched for its orders alone.
 func (j *job) struckNothing(s *search.Search, complete bool) *Failure {

@@ -60,7 +60,7 @@ func Find(t *testing.T, scenario Scenario, opts ...Option) Result {
 	result := j.result(&s.Tally)
 	if s.Found != nil {
 		result.Failure = j.explain(p, s.Found)
-	} else if result.Failure = cmp.Or(j.unmet(&s.Tally), j.struckNothing(s, complete)); result.Failure == nil {
+	} else if result.Failure = cmp.Or(j.endedEarly(s), j.unmet(&s.Tally), j.struckNothing(s, complete)); result.Failure == nil {
 		result.Complete, result.truncated = complete && s.Unfinished == 0, s.Truncated
 	}
 	return result

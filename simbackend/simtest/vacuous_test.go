@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/recipes"
+	"github.com/paddock/paddock/simbackend"
 	"github.com/paddock/paddock/simbackend/simtest"
 )
 
@@ -36,6 +39,15 @@ func TestSearchThatProvesNothingIsRefused(t *testing.T) {
 		s.Service("a", func(ctx context.Context, _ *simtest.Host) { <-ctx.Done() })
 		s.Stop()
 	}), "a starts before the scenario stops it")
+	for _, pause := range []time.Duration{0, time.Second} {
+		assert.Contains(t, refusal(func(s *simtest.Sim) {
+			mutex := recipes.NewMutex(s.Client("a"), "/lock")
+			go func() {
+				time.Sleep(pause)
+				_, _ = mutex.Lock(s.Context())
+			}()
+		}, simtest.WithEnsemble(simbackend.WithLatency(time.Millisecond))), "a goroutine used its client afterwards")
+	}
 
 	assert.Empty(t, refusal(syncs, simtest.WithFaults()))
 	assert.Empty(t, refusal(func(*simtest.Sim) { time.Sleep(time.Second) }), "it has nothing to strike")
@@ -48,6 +60,39 @@ func TestSearchThatProvesNothingIsRefused(t *testing.T) {
 		_ = s.Client("a").Sync(s.Context())
 		s.Go("late", func(context.Context) {})
 	}), "found anything to strike", "its work is done before faults begin")
+}
+
+func TestFaultsShowInAGoroutineThatNobodyWaitsFor(t *testing.T) {
+	createsBlindly := func(s *simtest.Sim, c coord.Coordinator) {
+		for err := coord.ErrUnknownOutcome; errors.Is(err, coord.ErrUnknownOutcome); {
+			_, err = c.Create(s.Context(), "/job-", nil, coord.Sequential)
+		}
+		if _, twice := s.Node("/job-0000000001"); twice {
+			s.Errorf("created twice")
+		}
+	}
+	for name, scenario := range map[string]simtest.Scenario{
+		"the scenario's": func(s *simtest.Sim) { go createsBlindly(s, s.Client("a")) },
+		"a task's": func(s *simtest.Sim) {
+			c := s.Client("a")
+			s.Go("a", func(context.Context) { go createsBlindly(s, c) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			assert.Contains(t, find(t, scenario, simtest.WithRuns(200)).Message, "created twice")
+		})
+	}
+}
+
+func TestNoFailedRunIsPassedOver(t *testing.T) {
+	var failed atomic.Bool
+	result := simtest.Find(t, func(s *simtest.Sim) {
+		if s.Choose(2) == 1 {
+			failed.Store(true)
+			s.Errorf("the other workload")
+		}
+	}, simtest.WithRuns(1))
+	assert.Equal(t, failed.Load(), result.Failure != nil)
 }
 
 func TestInvariantThatCannotLookIsRefused(t *testing.T) {

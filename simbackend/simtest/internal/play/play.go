@@ -170,8 +170,8 @@ func (p *Player) varies(deviations []run.Deviation) bool {
 
 // SetBaseline sets the baseline from the shape of the default run, which has passed. If the scenario
 // makes choices, it takes the largest counts of a few other workloads, so that faults reach the end
-// of the longer ones.
-func (p *Player) SetBaseline(shape run.Shape) {
+// of the longer ones. It returns the first of those that fails, or nil.
+func (p *Player) SetBaseline(shape run.Shape) (failed *run.Outcome) {
 	for i := range uint64(min(shape.Picks, 1) * 8) {
 		o := p.Play(func() run.Chooser { return picker{rand.New(rand.NewPCG(0, i))} })
 		if other := o.Shape; o.Failure == nil {
@@ -180,9 +180,13 @@ func (p *Player) SetBaseline(shape run.Shape) {
 			shape.Sites = max(shape.Sites, other.Sites)
 			shape.Leases, shape.OwnTimeouts = shape.Leases || other.Leases, shape.OwnTimeouts || other.OwnTimeouts
 			shape.OwnServers = shape.OwnServers || other.OwnServers
+		} else if !o.Unfinished {
+			failed = o
+			break
 		}
 	}
 	p.Baseline = &shape
+	return failed
 }
 
 // picker makes only the scenario's own choices, at random.

@@ -54,6 +54,8 @@ type Shape struct {
 	Tasks, Services, Network bool
 	// Traffic means that a message passed between two machines, whether or not faults were armed.
 	Traffic bool
+	// Premature means that the run ended before any request was answered, while a goroutine had yet to use its client.
+	Premature bool
 	// Leases means that a client relied on its session, and OwnTimeouts that one asked for a timeout.
 	Leases, OwnTimeouts bool
 	// OwnServers means that the scenario picked out servers, and so may count on their number.
@@ -123,6 +125,7 @@ func (r *Run) inBubble() *Outcome {
 
 	o := r.outcome()
 	r.tearDown()
+	r.Do(func() { o.Shape.Premature = r.calls.cutShort && !r.calls.served && !o.Shape.Network })
 	if gs := r.goroutines; gs != nil {
 		o.Failure, o.Abandoned, o.Shares, o.Hurried = r.verdict.failure, r.Abandoned, gs.shares, gs.busy.hurried
 		if o.Shape.Clients == 0 {

@@ -24,6 +24,15 @@ type calls struct {
 	made    []*submission // those whose callers have yet to be woken
 	callers []int         // goroutine ids, in order of their first call
 	tied    bool          // two calls could be ordered only by goroutine id
+	// served means that a request was answered before the run ended, and cutShort that
+	// a call other than Close was made or answered afterwards.
+	served, cutShort bool
+}
+
+// noteProgress records a call as it is made, or with answered as it returns.
+func (cs *calls) noteProgress(call *core.Call, answered, over bool) {
+	cs.served = cs.served || (answered && !over && len(call.Ops()) > 0)
+	cs.cutShort = cs.cutShort || (over && call.String() != "close")
 }
 
 type submission struct {
@@ -58,6 +67,7 @@ func (sch *scheduler) Submit(p *host.Process, call *core.Call) {
 	if r.spec.Identify && r.goroutines == nil && !v.over && !stacks.UnderRoot() { // The scenario's own goroutine counts as 0.
 		s.goroutine = stacks.ID()
 	}
+	r.calls.noteProgress(call, false, v.over)
 	// Count only a dead task's calls: ending a live task would skip its assertions.
 	dead := v.over || (c.Stopped() && s.task.dead())
 	if dead {

@@ -24,6 +24,7 @@ func (s *scheduler) Wake(p *host.Process, call *core.Call, f func()) {
 	c := clientOf(p)
 	w := &wakeEvent{f: f, stream: &c.machine.wakes, task: c.task(), client: c}
 	if call != nil {
+		s.calls.noteProgress(call, true, s.verdict.over)
 		if made := s.calls.answered(call); made != nil {
 			w.stream, w.ending = &made.task.stream, call
 		}

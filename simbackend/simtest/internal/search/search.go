@@ -78,7 +78,7 @@ func (s *Search) count(o *run.Outcome) {
 	s.Progress(&s.Tally)
 }
 
-// FindBaseline plays the run with no deviations, and reports whether it passed.
+// FindBaseline plays the run with no deviations and a few other workloads, and reports whether all passed.
 func (s *Search) FindBaseline() bool {
 	s.begun++
 	o := s.Confirm(s.Play(play.Replay(nil)))
@@ -86,8 +86,10 @@ func (s *Search) FindBaseline() bool {
 		s.Found = o
 		return false
 	}
-	s.SetBaseline(o.Shape)
-	return true
+	if s.Found = s.SetBaseline(o.Shape); s.Found != nil {
+		s.count(s.Found)
+	}
+	return s.Found == nil
 }
 
 // batch is how many runs are drawn from what the runs before them have shown. A fixed number keeps a

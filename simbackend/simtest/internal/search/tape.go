@@ -32,7 +32,9 @@ func DecodeTape(input []byte) (t Tape) {
 func (t Tape) Play(p *play.Player) *run.Outcome {
 	o := p.Play(play.Replay(nil))
 	if o.Failure == nil {
-		p.SetBaseline(o.Shape)
+		if failed := p.SetBaseline(o.Shape); failed != nil {
+			return failed
+		}
 		g := NewGenerator(p, p.Kinds)
 		o = p.Confirm(p.Play(func() run.Chooser { return t.plan(g) }))
 	}

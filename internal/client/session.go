@@ -51,7 +51,7 @@ func (s *session) Err() error {
 // dealt in the runtime's order and not by a race between goroutines.
 func (s *session) NewID(ctx context.Context) (string, error) {
 	if slices.ContainsFunc(s.client.cfg.DefaultACL, s.client.isSureToWrite) {
-		handover.Agree(ctx)
+		handover.MayWrite.Agree(ctx)
 	}
 	call := s.client.await(&Call{ctx: ctx, kind: callNewID, session: s})
 	return call.id, call.err

@@ -79,7 +79,7 @@ func (c *Client) watch(call *Call, op *coord.Op, r *coord.Result) <-chan coord.E
 	t.count++
 	w := &watcher{
 		key: key, localPath: localPath(call.namespace, op.Path), order: t.count,
-		unrestorable: op.Kind == coord.OpExists && !r.Exists || op.Kind == coord.OpGet && handover.Agree(call.ctx),
+		unrestorable: op.Kind == coord.OpExists && !r.Exists || op.Kind == coord.OpGet && handover.EndAtReconnect.Agree(call.ctx),
 		czxid:        r.Stat.Czxid, seen: key.seen(&r.Stat),
 		events: make(chan coord.Event, 1),
 	}

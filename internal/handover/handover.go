@@ -1,6 +1,6 @@
 // Package handover lets a mutex ask the client for two things that package coord does not
-// promise, and that a hand-over without a listing needs. The question travels in a context, so
-// it passes through interceptors. If it gets no answer, the mutex lists.
+// promise, and that a hand-over without a listing needs. A question travels in a call's
+// context, so it passes through interceptors. If it gets no answer, the mutex lists.
 package handover
 
 import (
@@ -8,21 +8,27 @@ import (
 	"sync/atomic"
 )
 
-type key struct{}
+// A Question is something that the client may agree to.
+type Question int
+
+const (
+	// MayWrite is for Session.NewID. The client agrees if its access list is sure
+	// to let it write the nodes that it creates.
+	MayWrite Question = iota
+	// EndAtReconnect is for a get that sets a watch. The client agrees to end the watch with EventRecheck
+	// after a reconnect. A restored watch would report a node that was written and then deleted as only deleted.
+	EndAtReconnect
+)
 
 // Ask returns a context for one call, and a function that reports whether the client has agreed.
-//
-//   - In Session.NewID, the client agrees if it is sure to be allowed to write the nodes that it creates.
-//   - In a read that watches a node's data, it agrees to end the watch with EventRecheck after a
-//     reconnect. A restored watch would report a node that was written and then deleted as only deleted.
-func Ask(ctx context.Context) (asking context.Context, agreed func() bool) {
+func (q Question) Ask(ctx context.Context) (asking context.Context, agreed func() bool) {
 	answer := new(atomic.Bool)
-	return context.WithValue(ctx, key{}, answer), answer.Load
+	return context.WithValue(ctx, q, answer), answer.Load
 }
 
-// Agree is the client's side of [Ask]. It reports whether ctx has asked.
-func Agree(ctx context.Context) bool {
-	answer, asked := ctx.Value(key{}).(*atomic.Bool)
+// Agree is the client's side of Ask. It reports whether ctx has asked.
+func (q Question) Agree(ctx context.Context) bool {
+	answer, asked := ctx.Value(q).(*atomic.Bool)
 	if asked {
 		answer.Store(true)
 	}

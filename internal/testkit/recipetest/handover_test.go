@@ -6,7 +6,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -98,19 +97,8 @@ func ignoresTheMzxid(ctx context.Context, ops []coord.Op, next coord.Handler) []
 
 // restoresItsWatches agrees in the client's place, and hides the question from it.
 func restoresItsWatches(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
-	if handover.Agree(ctx) {
-		ctx = withoutValues{ctx}
-	}
-	return next(ctx, ops...)
-}
-
-type withoutValues struct{ context.Context }
-
-func (c withoutValues) Value(key any) any {
-	if _, isAnswer := c.Context.Value(key).(*atomic.Bool); isAnswer {
-		return nil
-	}
-	return c.Context.Value(key)
+	handover.EndAtReconnect.Agree(ctx)
+	return next(context.WithValue(ctx, handover.EndAtReconnect, nil), ops...)
 }
 
 func seesOnlyTheNearest(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {

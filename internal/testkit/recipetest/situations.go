@@ -22,6 +22,7 @@ type situation struct {
 
 var situations = slices.Concat(
 	cacheSituations, treeSituations, groupSituations, leaderSituations, barrierSituations, shardSituations, leaseSituations, traceSituations,
+	mutexSituations,
 )
 
 // A situationRun is one run of one case. The case's number has a digit for each call of nextCase.

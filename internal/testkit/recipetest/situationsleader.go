@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -56,9 +55,7 @@ func withdrawLatches(first, count int) coord.Op {
 func leadersInTurn(ctx context.Context, m *situationRun) {
 	var t meter
 	at := func(place int) string { return lockPath + "/" + latchName(place) }
-	id := strings.Repeat("0", 36)
-	fixed, ordinary := layout.WithSequence(layout.Lock.Name(layout.Fixed(id)), 28), layout.WithSequence(layout.Lock.Name(id), 28)
-	m.must(m.Preload(latchNodes(lockPath, 0, 28)), m.Preload(latchNodes(lockPath, 29, 1)), m.Preload(map[string][]byte{lockPath + "/" + fixed: []byte("28")}))
+	m.must(m.Preload(latchNodes(lockPath, 0, 30)))
 	news, stop := transcribe(ctx, m, recipes.NewElection(t.on(m.clients[1]), lockPath, "").Observe, contenderID)
 	defer stop()
 	m.must(same("the leader", news(), "[0]"))
@@ -74,9 +71,8 @@ func leadersInTurn(ctx context.Context, m *situationRun) {
 		{removeOp(at(0)), "[renamed]", 2, false},
 		{withdrawLatches(1, 5), "[6]", 7, false},
 		{withdrawLatches(6, 21), "[27]", 13, true},
-		// A mutex's waiter exchanges its node for another in the same place.
-		{coord.MultiOp(removeOp(lockPath+"/"+fixed), coord.CreateOp(lockPath+"/"+ordinary, []byte("28")), removeOp(at(27))), "[28]", 5, true},
-		{coord.MultiOp(removeOp(lockPath+"/"+ordinary), removeOp(at(29))), "[]", 5, false},
+		{removeOp(at(27)), "[28]", 2, false},
+		{withdrawLatches(28, 2), "[]", 5, false},
 	} {
 		var yields []any
 		spent := t.during(func() { m.apply(ctx, step.op); yields = news() })

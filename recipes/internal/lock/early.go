@@ -10,19 +10,20 @@ import (
 	"github.com/paddock/paddock/internal/branch"
 	"github.com/paddock/paddock/internal/handover"
 	"github.com/paddock/paddock/internal/layout"
+	"github.com/paddock/paddock/internal/retry"
 	"github.com/paddock/paddock/recipes/internal/await"
 	"github.com/paddock/paddock/recipes/internal/errs"
 	"github.com/paddock/paddock/recipes/internal/znode"
 )
 
 // briefTurn is the time for each holder, in round trips, below which a line moves so fast
-// that the lock may be free by the time of an early listing.
+// that the lock may be free by the time of an early listing. A wrong guess costs only a write or a round trip.
 const briefTurn = 3
 
 // An earlyWaiter is a mutex's contender that lists early. See the package comment.
 type earlyWaiter struct {
+	lock *Lock
 	node *znode.Own
-	data []byte
 	// list is the latest listing, and wrote is the zxid of the waiter's last write of its node.
 	list  coord.Result
 	wrote int64
@@ -33,7 +34,7 @@ type earlyWaiter struct {
 // wait creates the node, and returns its token once it holds the lock.
 func (w *earlyWaiter) wait(ctx context.Context) (token int64, err error) {
 	began := time.Now()
-	w.list.Children, w.list.Stat, w.list.Err = w.node.Create(ctx, w.data)
+	w.list.Children, w.list.Stat, w.list.Err = w.node.Create(ctx, []byte(w.lock.ID))
 	if w.node.Name == "" {
 		return 0, w.list.Err
 	}
@@ -68,7 +69,7 @@ func (w *earlyWaiter) ahead() ([]layout.Contender, error) {
 	return ahead, err
 }
 
-// listAfter lists once the nearest contender has changed.
+// listAfter takes step a: it lists once the nearest contender has changed.
 func (w *earlyWaiter) listAfter(ctx context.Context, nearest layout.Contender) error {
 	gone, err := znode.AwaitChange(ctx, w.node.Session, w.node.Dir, nearest.Name)
 	if err == nil {
@@ -77,11 +78,11 @@ func (w *earlyWaiter) listAfter(ctx context.Context, nearest layout.Contender) e
 	return err
 }
 
-// listEarly takes steps 2 and 3. It returns a token, or zero if the latest listing must decide.
+// listEarly takes steps b and c. It returns a token, or zero if the latest listing must decide.
 func (w *earlyWaiter) listEarly(ctx context.Context, nearest layout.Contender, mayWin bool) (int64, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	asking, agreed := handover.Ask(ctx)
+	asking, agreed := handover.EndAtReconnect.Ask(ctx)
 	// The watch on its own node comes last, so that its own write does not fire it.
 	watchNearest, watchOwn := coord.GetOp(znode.Join(w.node.Dir, nearest.Name)).Watched(), coord.GetOp(w.node.Path()).Watched()
 	results := w.node.Session.Batch(asking, slices.Concat([]coord.Op{watchNearest}, w.listOps(mayWin), []coord.Op{watchOwn})...)
@@ -105,10 +106,10 @@ func (w *earlyWaiter) listEarly(ctx context.Context, nearest layout.Contender, m
 	return max(w.list.Stat.Pzxid, other.Stat.Mzxid), nil
 }
 
-// listOps returns a listing. If that may win, the write of step 4 follows in the same round trip.
+// listOps returns a listing. If that may win, the write of step d follows in the same round trip.
 func (w *earlyWaiter) listOps(mayWin bool) []coord.Op {
 	if mayWin {
-		return []coord.Op{coord.ChildrenOp(w.node.Dir), coord.SetOp(w.node.Path(), w.data, coord.AnyVersion)}
+		return []coord.Op{coord.ChildrenOp(w.node.Dir), coord.SetOp(w.node.Path(), []byte(w.lock.ID), coord.AnyVersion)}
 	}
 	return []coord.Op{coord.ChildrenOp(w.node.Dir)}
 }
@@ -128,19 +129,23 @@ func (w *earlyWaiter) isFollowed() bool {
 	return slices.ContainsFunc(w.list.Children, func(name string) bool { return name != w.node.Name && layout.IsEarly(name) })
 }
 
-// announce takes step 4, for a waiter that has won on the latest listing.
+// announce takes step d, for a waiter that has won on the latest listing. While the store
+// refuses writes, as when it is full, the waiter keeps its place and waits.
 func (w *earlyWaiter) announce(ctx context.Context) error {
-	for w.wrote <= w.list.Stat.Pzxid && w.isFollowed() {
-		branch.Reached(ctx, "a winner writes its node")
-		stat, err := w.node.Session.Set(ctx, w.node.Path(), w.data, coord.AnyVersion)
+	if w.wrote > w.list.Stat.Pzxid || !w.isFollowed() {
+		return nil
+	}
+	branch.Reached(ctx, "a winner writes its node")
+	for {
+		_, err := w.node.Session.Set(retry.UntilMended(ctx), w.node.Path(), []byte(w.lock.ID), coord.AnyVersion)
 		switch {
-		case err == nil:
-			w.wrote = stat.Mzxid
+		case errors.Is(err, coord.ErrNoAuth) && !coord.IsTemporary(err): // An operator has changed its access list.
+			w.lock.writeRefused.Store(true)
+			return errNodeGone
 		case errors.Is(err, coord.ErrNoNode):
 			return errNodeGone
 		case !errs.ReplyLost(ctx, err):
 			return err
 		}
 	}
-	return nil
 }

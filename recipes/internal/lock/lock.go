@@ -18,27 +18,31 @@
 // # A hand-over without a listing
 //
 // Step 3 puts a round trip between a release and the next grant. A mutex's waiter saves it by
-// listing early, while its predecessor still holds the lock. Its node's name says that it does.
+// listing while its predecessor still holds the lock. Such a contender is called early, and
+// says so in its node's name. In place of step 3:
 //
-//  1. If the nearest node ahead is early too, it watches that and its own node. Behind any
-//     other it lists after the release, as above.
-//  2. It lists when the second nearest has gone, or at once if there is none.
-//  3. If only the nearest is ahead, its deletion grants. The token is the Pzxid of that listing,
-//     or the nearest's Mzxid if that is greater. After any other event it goes back to step 1.
-//  4. If a listing has nobody ahead, it has won with that Pzxid. An early waiter behind it may
-//     have listed before, and so have a token that is no greater. So it first writes its own node.
+//	a. If the nearest node ahead is not early, it lists after the release, as above.
+//	b. Otherwise it waits until the second nearest has gone. Then, in one round trip, it reads
+//	   and watches the nearest, lists, and watches its own node.
+//	c. If only the nearest is ahead, its deletion grants. The token is that listing's Pzxid, or
+//	   the nearest's Mzxid if that is greater. After any other event it lists again.
+//	d. If a listing has nobody ahead, it has won with that Pzxid. If an early waiter is behind,
+//	   it first writes its own node, since that waiter may have listed before it did.
 //
 // Holders stay apart because only a downgrade puts a node in front of a waiter, and an early
-// contender never downgrades. No contender changes its node, so each keeps its place.
+// contender never downgrades. Nobody replaces its node, so each keeps its place.
 //
-// Tokens rise. A contender that was gone at the listing of step 2 has a token from before its
-// removal, and so below the Pzxid. The nearest has one from before that of a node ahead of it,
-// or from before this node was created, or from before its write in step 4. The waiter has read
-// that write, or its watch reports it. That watch ends at a reconnect, which could hide the write.
-// A client of 1589cc9 or a MultiMutex does not write its node, which is why step 1 leaves them out.
+// Tokens rise. Say that A is the nearest, and that its deletion grants B. Whoever was gone at B's
+// listing has a token from before its own removal, and so below B's Pzxid. A's token is lower too:
+//   - If A won in step c, it is from before the removal of A's predecessor.
+//   - If A won in step d with no early waiter behind, it is from before B's node was created.
+//   - Otherwise it is from before A's write. Either B has read that Mzxid, or the write fires B's
+//     watch. The watch ends at a reconnect, which could hide the write behind the deletion.
 //
-// Neither rests on the watch of the waiter's own node. A waiter that hears late of an
-// operator's deletion gets a lease that is lost at once, as it does from a late listing.
+// Other contenders, such as a MultiMutex or an older release's mutex, do not make that write. Hence step a.
+//
+// The watch on its own node keeps a waiter that an operator has deleted from being granted. If that event
+// comes after the nearest's, as it can on a store, the lease is lost at once. Its guard fails, and its token is below the next.
 package lock
 
 import (
@@ -47,6 +51,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock/paddock/coord"
@@ -65,7 +70,7 @@ var (
 	// ErrSequenceExhausted is recipes.ErrSequenceExhausted.
 	ErrSequenceExhausted = errors.New("sequence numbers have run out: delete the parent node once it is empty, which restarts them")
 
-	errNodeGone = errors.New("the waiter's node was deleted")
+	errNodeGone = errors.New("the waiter has lost its node")
 )
 
 // A Lock is one kind of contender's view of a lock, a semaphore or an election.
@@ -85,6 +90,9 @@ type Lock struct {
 	BeatTimeout time.Duration
 	// Invalid is what was wrong with the constructor's arguments.
 	Invalid error
+
+	// writeRefused means that an access list has kept an early contender from writing its node.
+	writeRefused atomic.Bool
 }
 
 // New returns a lock with room for one holder.
@@ -169,7 +177,7 @@ func (l *Lock) contend(ctx context.Context, s coord.Session, mode Mode) (*znode.
 		}
 		defer func() { _ = lease.Abandon(ctx, gate, nil) }()
 	}
-	asking, mayWrite := handover.Ask(ctx)
+	asking, mayWrite := handover.MayWrite.Ask(ctx)
 	id, err := s.NewID(asking)
 	if err != nil {
 		return nil, 0, err
@@ -178,9 +186,9 @@ func (l *Lock) contend(ctx context.Context, s coord.Session, mode Mode) (*znode.
 		node  *znode.Own
 		token int64
 	)
-	if l.ListsEarly && mode == Block && mayWrite() {
+	if l.ListsEarly && mode == Block && mayWrite() && !l.writeRefused.Load() {
 		node = znode.OwnWithID(s, l.Dir, l.Marker, layout.Early(id))
-		token, err = (&earlyWaiter{node: node, data: []byte(l.ID)}).wait(ctx)
+		token, err = (&earlyWaiter{lock: l, node: node}).wait(ctx)
 	} else {
 		node = znode.OwnWithID(s, l.Dir, l.Marker, id)
 		token, err = l.wait(ctx, node, limit, mode)

@@ -13,12 +13,14 @@ import (
 
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/handover"
 	"github.com/paddock/paddock/recipes"
 )
 
 var mutexSituations = []situation{
 	{"a hand-over costs at most one round trip after the release", handOverCosts},
 	{"a mutex is handed over under any access list", handOverUnderAccessLists},
+	{"a waiter lists where it cannot trust a watch", handOverWithoutAWatch},
 	{"a winner's write of its node may fail", failedAnnouncement},
 	{"a watch beside a waiter's outlasts a reconnect", watchBesideAWaiter},
 	{"a try is refused by the living, and fails on what it cannot read", refusedTry},
@@ -47,17 +49,19 @@ func newDistantMutex(c coord.Coordinator) *distantMutex {
 func handOverCosts(ctx context.Context, m *situationRun) {
 	m.must(m.Preload(map[string][]byte{lockPath: nil}))
 	mutex, multi := recipes.NewMutex(m.clients[0], lockPath).Lock, recipes.NewMultiMutex(m.clients[0], []string{lockPath}).Lock
+	slow := recipes.NewMutex(coord.Intercept(m.clients[0], oneByOne(800*time.Microsecond)), lockPath).Lock
 	each := vary(m, []struct {
-		second          acquireFunc
+		first, second   acquireFunc
 		firstHold, hold time.Duration
-		batches, writes int // from the first release to the waiter's grant
+		batches, writes int // the waiter's, from the first release to its grant
 	}{
-		{mutex, time.Second, time.Second, 1, 0},
-		{mutex, 2 * time.Millisecond, 0, 1, 1},
-		{mutex, time.Second, 0, 2, 1}, // The line has been slow, so the waiter does not expect to win.
-		{multi, time.Second, time.Second, 1, 1},
+		{mutex, mutex, time.Second, time.Second, 1, 0},
+		{mutex, mutex, 2 * time.Millisecond, 0, 1, 1},
+		{mutex, mutex, time.Second, 0, 2, 1}, // The line has been slow, so the waiter does not expect to win.
+		{mutex, multi, time.Second, time.Second, 1, 1},
+		{multi, slow, time.Second, 0, 2, 1}, // The second wins on a listing that is later than the waiter's.
 	}...)
-	first := got(mutex(ctx))(m)
+	first := got(each.first(ctx))(m)
 	tokens := make(chan int64, 3)
 	takeTurn := func(lock acquireFunc, hold time.Duration, granted func()) {
 		go func() {
@@ -82,6 +86,22 @@ func handOverCosts(ctx context.Context, m *situationRun) {
 		require.Greater(m, token, last)
 		last = token
 	}
+}
+
+// handOverWithoutAWatch has a waiter that may not read its own node or the holder's, or whose watch may be restored.
+func handOverWithoutAWatch(ctx context.Context, m *situationRun) {
+	m.must(m.Preload(map[string][]byte{lockPath: nil}))
+	var t meter
+	secretive := m.patientClient("secretive", coord.WithDefaultACL(coord.WorldACL(coord.PermAll&^coord.PermRead)))
+	forgetful := coord.Intercept(m.clients[1], func(ctx context.Context, ops []coord.Op, next coord.Handler) []coord.Result {
+		return next(context.WithValue(ctx, handover.EndAtReconnect, nil), ops...)
+	})
+	pair := vary(m, [][2]coord.Coordinator{{secretive, m.clients[1]}, {m.clients[0], secretive}, {m.clients[0], forgetful}}...)
+	held := got(recipes.NewMutex(pair[0], lockPath).Lock(ctx))(m)
+	waiter := begin(ctx, recipes.NewMutex(t.on(pair[1]), lockPath).Lock)
+	require.False(m, waiter.returned())
+	require.Positive(m, t.during(func() { m.must(held.Release(ctx)); time.Sleep(time.Millisecond) }).names, "it has not listed")
+	m.must(got(waiter.result())(m).Release(ctx))
 }
 
 func handOverUnderAccessLists(ctx context.Context, m *situationRun) {
@@ -125,23 +145,23 @@ func failedAnnouncement(ctx context.Context, m *situationRun) {
 		failures--
 		return slices.Insert(next(ctx, slices.Delete(slices.Clone(ops), at, at+1)...), at, coord.Result{Err: failure})
 	})
-	holder := got(recipes.NewMutex(m.clients[0], lockPath).TryLock(ctx))(m)
-	winner, follower := begin(ctx, recipes.NewMutex(c, lockPath).Lock), begin(ctx, recipes.NewMutex(m.clients[0], lockPath).Lock)
-	m.must(holder.Release(ctx))
-	settle()
-	served := []*future[*recipes.Lease]{winner, follower}
-	if except(failure, coord.ErrNoNode, coord.ErrNoAuth) == nil { // An operator has been at its node, so it starts again.
-		slices.Reverse(served)
-	} else if errors.Is(failure, errRefused) {
-		require.ErrorIs(m, errOf(winner.result()), errRefused)
-		served = served[1:]
-	}
-	served = append(served, begin(ctx, recipes.NewMutex(m.clients[0], lockPath).Lock))
-	for _, call := range served {
-		lease := got(call.result())(m)
-		require.Greater(m, lease.Token(), holder.Token())
-		holder = lease
-		m.must(lease.Release(ctx))
+	mutex, other := recipes.NewMutex(c, lockPath), recipes.NewMutex(m.clients[0], lockPath)
+	for round := range 2 { // The second time, the failures have passed or the mutex makes no write.
+		holder := got(other.TryLock(ctx))(m)
+		served := []*future[*recipes.Lease]{begin(ctx, mutex.Lock), begin(ctx, other.Lock)}
+		m.must(holder.Release(ctx))
+		if round == 0 && except(failure, coord.ErrNoNode, coord.ErrNoAuth) == nil { // An operator has been at its node, so it starts again.
+			slices.Reverse(served)
+		} else if round == 0 && errors.Is(failure, errRefused) {
+			require.ErrorIs(m, errOf(served[0].result()), errRefused)
+			served = served[1:]
+		}
+		for _, call := range served {
+			lease := got(call.result())(m)
+			require.Greater(m, lease.Token(), holder.Token())
+			holder = lease
+			m.must(lease.Release(ctx))
+		}
 	}
 }
 
@@ -185,15 +205,18 @@ func refusedTry(ctx context.Context, m *situationRun) {
 		}
 		return results
 	})
-	try := begin(ctx, recipes.NewSemaphore(c, lockPath, permits).TryAcquire)
+	room := permits - m.nextCase(2)*(expiring%permits) // With less, the one living holder fills it.
+	try := begin(ctx, recipes.NewSemaphore(c, lockPath, room).TryAcquire)
 	switch {
-	case refused == coord.OpExists || (refused == coord.OpGet && expiring > 0):
+	case refused == coord.OpExists || (refused == coord.OpGet && permits-expiring < room):
 		require.ErrorIs(m, errOf(try.result()), errRefused)
-	case expiring == 0:
+	case permits-expiring >= room:
 		require.ErrorIs(m, errOf(try.result()), recipes.ErrLocked)
 	default:
 		require.False(m, try.returned(), "it has not waited for the session to end")
 		m.must(held[0].Release(ctx), got(try.result())(m).Release(ctx))
 	}
+	settle()
+	require.Empty(m, watchesOf(m.clients[1]))
 	m.must(held[0].Release(ctx), held[1].Release(ctx))
 }

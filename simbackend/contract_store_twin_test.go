@@ -149,30 +149,24 @@ func (z *zkTwin) checkNodes(c coord.Coordinator) {
 // store change the order, or merge a node's events.
 func (z *zkTwin) checkEvents(c coord.Coordinator) {
 	succeed(z.Sim, c, coord.SyncOp(), coord.ExistsOp("/never"))
-	anyTree := slices.ContainsFunc(z.watches, func(w *twinWatch) bool { return w.op.Recursive })
 	z.watches = slices.DeleteFunc(z.watches, func(w *twinWatch) (over bool) {
 		var want []coord.Event
 		got, exact, requests := unread(w.events), true, map[int64]bool{}
 		for _, change := range z.tree.Since(w.checked) {
 			if e := (coord.Event{Type: change.Event, Path: change.Path}); w.wants(e) {
-				// A node's deletion also hides the last changes to its children, if they share its transaction.
-				hides := e.Type == coord.EventDeleted && slices.Contains(want, coord.Event{Type: coord.EventChildrenChanged, Path: e.Path})
-				want, exact = append(want, e), exact && !z.multis[change.Zxid] && !hides
+				want, exact = append(want, e), exact && !z.multis[change.Zxid]
 				requests[change.Zxid] = true
 			}
 		}
 		switch w.checked = z.zxid; {
 		case w.op.Kind != coord.OpWatch && want != nil:
 			require.Len(z, got, 1, "%v %s", w.op.Kind, w.op.Path)
-			if exact {
+			if exact && w.op.Kind != coord.OpChildren { // That one may report a later deletion, as the manual says.
 				want = want[:1]
 			}
 			require.Contains(z, want, got[0])
 			require.Equal(z, want[0].Type == coord.EventCreated, got[0].Type == coord.EventCreated, "whether the node was absent")
 			return true
-		case exact && anyTree && !w.op.Recursive: // A set can then overtake an earlier change to its node's children.
-			require.ElementsMatch(z, want, got)
-			require.Equal(z, slices.DeleteFunc(want, isOfChildren), slices.DeleteFunc(got, isOfChildren))
 		case exact:
 			require.Equal(z, want, got, "%v %s", w.op.Kind, w.op.Path)
 		default:

@@ -106,7 +106,12 @@ func evaluate(c circumstances, ops []*coord.Op) *plan {
 func (p *plan) canShare(nth int) bool {
 	for path, c := range p.draft {
 		// Watchers see a key once in a transaction, and must see each request.
-		if earlier := p.changes[path]; earlier.written && (c.node != earlier.node || c.order != earlier.order) {
+		earlier := p.changes[path]
+		if earlier.written && (c.node != earlier.node || c.order != earlier.order) {
+			return false
+		}
+		// A node's own event would overtake or hide an earlier change to its children.
+		if c.written && !earlier.written && earlier.created.count+earlier.deleted.count > 0 {
 			return false
 		}
 		// A persistent watch hears of its own node apart from those below, and reports a set last.

@@ -164,12 +164,16 @@ func (c *Client) notified(e coord.Event) {
 }
 
 func (c *Client) fireOneShots(e coord.Event) {
-	always := func(*watcher) coord.EventType { return e.Type }
 	if e.Type != coord.EventChildrenChanged {
-		c.fire(watchKey{e.Path, false}, always)
+		c.fire(watchKey{e.Path, false}, func(w *watcher) coord.EventType {
+			if e.Type == coord.EventCreated && w.czxid != 0 { // A store can report a new node before the deletion of the old.
+				return coord.EventDeleted
+			}
+			return e.Type
+		})
 	}
 	if e.Type == coord.EventChildrenChanged || e.Type == coord.EventDeleted {
-		c.fire(watchKey{e.Path, true}, always)
+		c.fire(watchKey{e.Path, true}, func(*watcher) coord.EventType { return e.Type })
 	}
 }
 

@@ -63,7 +63,7 @@ func (w *world) contend(path string, hold time.Duration, kinds ...contender) (ro
 
 func TestHandOverTakesOneRoundTrip(t *testing.T) {
 	const hold = 20 * time.Millisecond
-	onSimAndStore(t, func(t *testing.T, w *world) {
+	onSim(t, func(t *testing.T, w *world) {
 		lists, mutexes := slices.Repeat([]contender{listing}, 8), slices.Repeat([]contender{mutex}, 8)
 		slow, few := w.contend("/listing", hold, lists...)
 		require.InDelta(t, 2, slow, 0.1)

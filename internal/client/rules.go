@@ -17,6 +17,8 @@ type Rules interface {
 	// RenewalsQueue reports whether a renewal waits behind requests. If so, their replies
 	// show that its answer is coming. If not, they may come from a server that is cut off.
 	RenewalsQueue() bool
+	// EventsInOrder reports whether the watches of different nodes fire in the order of the writes.
+	EventsInOrder() bool
 	// NewSession returns the rules for a session that was asked for at dialedAt.
 	NewSession(id int64, dialedAt time.Duration) SessionRules
 }
@@ -108,6 +110,9 @@ func (NoRules) Present(*coord.Op, *coord.Result) {}
 
 // RenewalsQueue implements [Rules].
 func (NoRules) RenewalsQueue() bool { return true }
+
+// EventsInOrder implements [Rules].
+func (NoRules) EventsInOrder() bool { return false }
 
 // StoreRules are the rules of the tree over a store, whose renewals go beside its requests.
 type StoreRules struct{ NoRules }

@@ -50,8 +50,8 @@ func (s *session) Err() error {
 // NewID implements [coord.Session]. It is a call like any other, so that ids are
 // dealt in the runtime's order and not by a race between goroutines.
 func (s *session) NewID(ctx context.Context) (string, error) {
-	if slices.ContainsFunc(s.client.cfg.DefaultACL, s.client.isSureToWrite) {
-		handover.MayWrite.Agree(ctx)
+	if c := s.client; c.rules.EventsInOrder() && slices.ContainsFunc(c.cfg.DefaultACL, c.isSureToWrite) {
+		handover.ListEarly.Agree(ctx)
 	}
 	call := s.client.await(&Call{ctx: ctx, kind: callNewID, session: s})
 	return call.id, call.err

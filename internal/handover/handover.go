@@ -12,9 +12,9 @@ import (
 type Question int
 
 const (
-	// MayWrite is for Session.NewID. The client agrees if its access list is sure
-	// to let it write the nodes that it creates.
-	MayWrite Question = iota
+	// ListEarly is for Session.NewID. The client agrees if its servers report events in order, as
+	// ZooKeeper does, and its access list is sure to let it write the nodes that it creates.
+	ListEarly Question = iota
 	// EndAtReconnect is for a get that sets a watch. The client agrees to end the watch with EventRecheck
 	// after a reconnect. A restored watch would report a node that was written and then deleted as only deleted.
 	EndAtReconnect

@@ -38,3 +38,6 @@ func (r *Rules) NewSession(id int64, dialedAt time.Duration) client.SessionRules
 
 // RenewalsQueue implements [client.Rules].
 func (*Rules) RenewalsQueue() bool { return true }
+
+// EventsInOrder implements [client.Rules].
+func (*Rules) EventsInOrder() bool { return true }

@@ -60,8 +60,7 @@ func handOverScenario(st *stage) linearizability.History {
 }
 
 // evictionScenario has an operator delete the nodes of a mutex's contenders. One that is
-// deleted while it has another ahead must never become a lease. That is checked on the operator's
-// own session. Elsewhere a store may report the two deletions in either order.
+// deleted while it has another ahead must never become a lease.
 func evictionScenario(st *stage) linearizability.History {
 	history := linearizability.NewMutex()
 	var evicted, granted sync.Map // by path
@@ -87,7 +86,7 @@ func evictionScenario(st *stage) linearizability.History {
 		first, victim := line[0], line[(1+s.kind)%len(line)]
 		st.evicted.victims.Store(victim.Path, true)
 		r := c.Batch(ctx, coord.MultiOp(coord.CheckOp(first.Path, coord.AnyVersion), coord.DeleteOp(victim.Path, coord.AnyVersion)))[0]
-		if r.Err == nil && victim != first && victim.SessionID == r.SessionID {
+		if r.Err == nil && victim != first {
 			evicted.Store(victim.Path, true)
 		}
 		return except(r.Err, coord.ErrNoNode, coord.ErrUnknownOutcome, coord.ErrThrottled)

@@ -40,14 +40,12 @@ func TestSearchNeedsEachPrecautionOfAHandOver(t *testing.T) {
 		{"the nearest is taken for the only one", in("Eviction", seesOnlyTheNearest), "fenced lock"},
 		{"a waiter does not watch its own node", in("Eviction", missesItsOwnDeletion), "granted after it was deleted"},
 	} {
-		for backend, opts := range map[string][]simtest.Option{"zookeeper": nil, "store": {simtest.WithStore()}} {
-			t.Run(bug.name+"/"+backend, func(t *testing.T) {
-				found := simtest.Find(t, bug.scenario, append(opts, simtest.WithFaults(), simtest.WithRuns(3000))...)
-				require.NotNil(t, found.Failure, found)
-				t.Log("found in", found.Runs, "runs")
-				require.Regexp(t, bug.report, found.Failure.Check+"\n"+found.Failure.Message)
-			})
-		}
+		t.Run(bug.name, func(t *testing.T) {
+			found := simtest.Find(t, bug.scenario, simtest.WithFaults(), simtest.WithRuns(3000))
+			require.NotNil(t, found.Failure, found)
+			t.Log("found in", found.Runs, "runs")
+			require.Regexp(t, bug.report, found.Failure.Check+"\n"+found.Failure.Message)
+		})
 	}
 }
 

@@ -148,7 +148,7 @@ func consumersModel(ctx context.Context, m *modelRun) {
 		require.LessOrEqual(m, t.during(settle).requests, 4, "idle consumers are not quiet") // A sweep makes the first look.
 	}
 	spent := t.during(func() { m.must(q.Put(ctx, nil, 0), (<-claims).Ack(ctx)); settle() })
-	require.LessOrEqual(m, spent.requests, 31, "the requests for one item")
+	require.LessOrEqual(m, spent.requests, 40, "the requests for one item") // It is 31 in the default order.
 }
 
 // crowdModel has more candidates than an observer wants to list.

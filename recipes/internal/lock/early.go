@@ -129,8 +129,8 @@ func (w *earlyWaiter) isFollowed() bool {
 	return slices.ContainsFunc(w.list.Children, func(name string) bool { return name != w.node.Name && layout.IsEarly(name) })
 }
 
-// announce takes step d, for a waiter that has won on the latest listing. While the store
-// refuses writes, as when it is full, the waiter keeps its place and waits.
+// announce takes step d, for a waiter that has won on the latest listing. While the servers
+// refuse writes for a time, as at a quota, the waiter keeps its place and waits.
 func (w *earlyWaiter) announce(ctx context.Context) error {
 	if w.wrote > w.list.Stat.Pzxid || !w.isFollowed() {
 		return nil

@@ -41,8 +41,8 @@
 //
 // Other contenders, such as a MultiMutex or an older release's mutex, do not make that write. Hence step a.
 //
-// The watch on its own node keeps a waiter that an operator has deleted from being granted. If that event
-// comes after the nearest's, as it can on a store, the lease is lost at once. Its guard fails, and its token is below the next.
+// The watch on its own node keeps a waiter that an operator has deleted from being granted. That needs events
+// to come in order, which a store does not promise. So no contender there is early. Step d would also slow it down.
 package lock
 
 import (
@@ -177,7 +177,7 @@ func (l *Lock) contend(ctx context.Context, s coord.Session, mode Mode) (*znode.
 		}
 		defer func() { _ = lease.Abandon(ctx, gate, nil) }()
 	}
-	asking, mayWrite := handover.MayWrite.Ask(ctx)
+	asking, agreed := handover.ListEarly.Ask(ctx)
 	id, err := s.NewID(asking)
 	if err != nil {
 		return nil, 0, err
@@ -186,7 +186,7 @@ func (l *Lock) contend(ctx context.Context, s coord.Session, mode Mode) (*znode.
 		node  *znode.Own
 		token int64
 	)
-	if l.ListsEarly && mode == Block && mayWrite() && !l.writeRefused.Load() {
+	if l.ListsEarly && mode == Block && agreed() && !l.writeRefused.Load() {
 		node = znode.OwnWithID(s, l.Dir, l.Marker, layout.Early(id))
 		token, err = (&earlyWaiter{lock: l, node: node}).wait(ctx)
 	} else {

@@ -59,9 +59,7 @@ func expect(s *simtest.Sim, branches []string, e *eviction) func(context.Context
 	}
 	return func(ctx context.Context) context.Context {
 		return branch.WithObserver(ctx, func(name string) {
-			if name == "a lost delete is sent again" {
-				e.resent.Store(true)
-			}
+			e.observe(name)
 			if slices.Contains(branches, name) {
 				s.Sometimes(name, true)
 			}

@@ -30,6 +30,13 @@ type eviction struct {
 	resent atomic.Bool
 }
 
+// observe is told of each branch that a recipe reaches.
+func (e *eviction) observe(branch string) {
+	if branch == "a lost delete is sent again" {
+		e.resent.Store(true)
+	}
+}
+
 // release releases a lease, and returns the result as a history must see it. A delete that is
 // sent again cannot tell the operator's deletion from its own first try, so its success proves nothing.
 func (e *eviction) release(ctx context.Context, lease *recipes.Lease) error {

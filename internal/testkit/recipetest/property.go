@@ -17,6 +17,7 @@ import (
 	"github.com/paddock/paddock/coord"
 	"github.com/paddock/paddock/coord/coordtest"
 	"github.com/paddock/paddock/coord/fault"
+	"github.com/paddock/paddock/internal/branch"
 	"github.com/paddock/paddock/linearizability"
 )
 
@@ -79,7 +80,8 @@ func playDrawn(t *rapid.T, w *world, play scenario) linearizability.History {
 		workers []func() error
 		spawned sync.WaitGroup
 	)
-	ctx, cancel := context.WithCancel(w.ctx)
+	evicted := &eviction{}
+	ctx, cancel := context.WithCancel(branch.WithObserver(w.ctx, evicted.observe))
 	defer spawned.Wait()
 	defer cancel()
 	work := func(name string, r role) {
@@ -87,7 +89,7 @@ func playDrawn(t *rapid.T, w *world, play scenario) linearizability.History {
 	}
 	history := play(&stage{
 		TestingT:    w.t,
-		evicted:     &eviction{},
+		evicted:     evicted,
 		foreseeable: !slices.ContainsFunc(plan, func(p plannedFault) bool { return p.fault.Kind == fault.KindExpire }),
 		choose:      func(label string, n int) int { return rapid.IntRange(0, n-1).Draw(t, label) },
 		client:      func(name string) coord.Coordinator { return clients[name] },

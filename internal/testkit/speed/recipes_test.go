@@ -112,7 +112,7 @@ func TestMutex(t *testing.T) {
 	const cycles = 160
 	bare := contend(t, 1, cycles, func() func() error { return dialBare(t, addr).lockCycle })
 	plain := contend(t, 1, cycles, func() func() error { return plainLockCycle(t, addr) })
-	m := measure.Alternate(15, 61, append(locks(t, java, addr, 1, cycles), plain, bare)...)
+	m := measure.Alternate(15, 151, append(locks(t, java, addr, 1, cycles), plain, bare)...)
 	measure.AtLeast(t, "Mutex uncontended, times go-zookeeper making the same requests", m[3].Over(m[0]), 0.95,
 		"%v a cycle against %v; %.2f times the faster peer, and %.2f times a bare socket", m[0], m[3], overPeers(m), m[4].Over(m[0]))
 	againstPeers("Mutex with 8 sessions", 1, measure.Alternate(10, 61, locks(t, java, addr, 8, cycles)...))

@@ -77,7 +77,7 @@ func TestWindow(t *testing.T) {
 	measure.AtLeast(t, "Window 10 on loopback, times go-zookeeper from 10 goroutines", m[1].Over(m[0]), 0.95,
 		"%v against %v a set; %.2f times a bare socket", m[0], m[1], m[2].Over(m[0]))
 	distant := far(t, addr, 2*time.Millisecond)
-	m = measure.Alternate(1, 5, batch(distant, 200, 10), batch(distant, 200, 1))
+	m = measure.Alternate(1, 41, batch(distant, 200, 10), batch(distant, 200, 1))
 	measure.AtLeast(t, "Window 10, times window 1, 2 ms away", m[1].Over(m[0]), 8, "%v against %v a set", m[0], m[1])
 }
 

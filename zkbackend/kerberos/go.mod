@@ -4,7 +4,7 @@ go 1.25
 
 require (
 	github.com/jcmturner/gokrb5/v8 v8.4.4
-	github.com/paddock/paddock v0.0.0-20261231133924-beab2c38f488
+	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
 	github.com/stretchr/testify v1.12.1
 )
 

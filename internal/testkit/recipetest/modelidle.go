@@ -78,7 +78,7 @@ func bystanderModel(ctx context.Context, m *modelRun) {
 	}
 	time.Sleep(2 * time.Second)
 	require.Len(m, watchesOf(m.clients[1]), 1, "the first consumer needs one watch")
-	b.looked.Store(nil)
+	b.finishLook()
 	b.gets(b.put(), 0, 0)
 }
 
@@ -86,7 +86,15 @@ func bystanderModel(ctx context.Context, m *modelRun) {
 func (b *bystander) wait(c coord.Coordinator) {
 	b.taking = begin(b.ctx, recipes.NewQueue(c, jobsPath).Take)
 	settle()
-	b.looked.Store(nil)
+	b.finishLook()
+}
+
+// finishLook waits until the consumer has made no request for longer than a round trip. One that acts
+// as the first also looks when the servers remove an emptied directory, which can be at any time.
+func (b *bystander) finishLook() {
+	for b.looked.Swap(nil) != nil {
+		time.Sleep(100*time.Millisecond + 41)
+	}
 }
 
 func (b *bystander) put() time.Time {

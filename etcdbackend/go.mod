@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/coreos/go-semver v0.3.1
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/api/v3 v3.6.17
 	go.etcd.io/etcd/client/v3 v3.6.17

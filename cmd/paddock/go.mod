@@ -3,9 +3,9 @@ module github.com/paddock/paddock/cmd/paddock
 go 1.26.0
 
 require (
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
-	github.com/paddock/paddock/etcdbackend v0.0.0-20261231145608-c40befc40526
-	github.com/paddock/paddock/pgbackend v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
+	github.com/paddock/paddock/etcdbackend v0.0.0-20261231233607-49fa65f45419
+	github.com/paddock/paddock/pgbackend v0.0.0-20261231233607-49fa65f45419
 	github.com/spf13/cobra v1.10.2
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sys v0.49.0

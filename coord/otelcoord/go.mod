@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/prometheus/client_golang v1.24.1
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.45.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.67.0

@@ -4,9 +4,9 @@ go 1.26.0
 
 require (
 	github.com/netresearch/go-cron v0.15.1
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
-	github.com/paddock/paddock/etcdbackend v0.0.0-20261231145608-c40befc40526
-	github.com/paddock/paddock/pgbackend v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
+	github.com/paddock/paddock/etcdbackend v0.0.0-20261231233607-49fa65f45419
+	github.com/paddock/paddock/pgbackend v0.0.0-20261231233607-49fa65f45419
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -3,7 +3,7 @@ module github.com/paddock/paddock/examples/sqlite
 go 1.26.0
 
 require (
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
 	github.com/stretchr/testify v1.12.1
 	modernc.org/sqlite v1.63.0
 )

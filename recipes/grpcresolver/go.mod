@@ -3,7 +3,7 @@ module github.com/paddock/paddock/recipes/grpcresolver
 go 1.25.0
 
 require (
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/grpc v1.83.2
 	pgregory.net/rapid v1.3.0

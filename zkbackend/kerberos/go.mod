@@ -4,7 +4,7 @@ go 1.25
 
 require (
 	github.com/jcmturner/gokrb5/v8 v8.4.4
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -6,8 +6,8 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/riverqueue/river v0.51.3
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.3
-	github.com/paddock/paddock v0.0.0-20261231145608-c40befc40526
-	github.com/paddock/paddock/pgbackend v0.0.0-20261231145608-c40befc40526
+	github.com/paddock/paddock v0.0.0-20261231233607-49fa65f45419
+	github.com/paddock/paddock/pgbackend v0.0.0-20261231233607-49fa65f45419
 )
 
 require (

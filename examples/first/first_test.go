@@ -20,7 +20,8 @@ func TestOneHolderAtATime(t *testing.T) {
 					s.Fatalf("%s: %v", name, err)
 				}
 				defer lease.Release(ctx)
-				if last != nil && last.Context().Err() == nil {
+				// A process can pause at any point, so even a new lease may have ended.
+				if last != nil && last.Context().Err() == nil && lease.Context().Err() == nil {
 					s.Fatalf("%s got the lock while another held it", name)
 				}
 				last = lease
